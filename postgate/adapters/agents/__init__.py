@@ -1,0 +1,1 @@
+"""One module per agent protocol, imported only when an agent uses it."""

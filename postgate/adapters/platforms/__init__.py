@@ -1,0 +1,1 @@
+"""One package per chat platform, imported only when a channel uses it."""

@@ -1,0 +1,48 @@
+"""What one platform message shows, in a form that no platform has to parse."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
+
+
+class Span(Struct, frozen=True):
+    """Formatting over `text[start:end]`, counted in code points."""
+
+    style: Style
+    start: int
+    end: int
+    value: str = ""  # a link's address or a code block's language
+
+
+class Button(Struct, frozen=True, omit_defaults=True):
+    label: str
+    data: str  # at most 64 ASCII bytes; comes back in the Press
+    emoji: str = ""  # the reaction that stands in where a platform has no buttons
+
+
+class Content(Struct, frozen=True):
+    """Spans nest without crossing, and are sorted by start, the outer one first."""
+
+    text: str
+    spans: tuple[Span, ...] = ()
+    buttons: tuple[Button, ...] = ()
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+class TextLimit(NamedTuple):
+    """How much fits in one message. `measure` never shrinks as content grows."""
+
+    size: int
+    measure: Callable[[Content], int]
+    spans: int = 1_000
+
+
+# Holds a message's place while an unknown send is settled. The ellipsis is followed by an
+# invisible separator, so that it differs from what another program on the account might send.
+PLACEHOLDER = Content("…\N{INVISIBLE SEPARATOR}")

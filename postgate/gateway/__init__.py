@@ -1,0 +1,1 @@
+"""Intake, turns, control and supervision."""

@@ -1,0 +1,1 @@
+"""Read models: their rows, the audit queries and the rebuild."""

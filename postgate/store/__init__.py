@@ -1,0 +1,1 @@
+"""Postgres: tables, the event log, leases, wake-ups and the embedded server."""
