@@ -18,7 +18,7 @@ from postgate.adapters.agents.openai.messages import Message, as_messages, sessi
 from postgate.adapters.agents.openai.settings import OpenAISettings
 from postgate.adapters.agents.remote import Refused, Remote
 from postgate.adapters.agents.sse import Event
-from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
+from postgate.domain.agent import AgentInterrupted, Json, Reply, Request
 from postgate.domain.errors import PostgateError, Unreachable
 
 POLL_S = 1.0
@@ -185,8 +185,7 @@ class ResponsesRun:
                 self._answer.cut_off(CUT_OFF.get(str(reason), "the model stopped early"))
             case status:
                 error = self._response.get("error") or f"the response is {status}"
-                # It is over, so resuming it would only find the same ending.
-                raise AgentFailed(str(failure(self._remote, error)))
+                raise failure(self._remote, error)
         self._answer.end_message()
         output = _objects(self._response.get("output"))
         return [item for item in output if item.get("type") == "mcp_approval_request"]
