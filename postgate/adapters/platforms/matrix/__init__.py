@@ -1,0 +1,5 @@
+"""Matrix, through the client-server API of any homeserver."""
+
+from postgate.adapters.platforms.matrix.platform import Matrix
+
+__all__ = ["Matrix"]
