@@ -1,0 +1,5 @@
+"""Telegram, through the Bot API."""
+
+from postgate.adapters.platforms.telegram.adapter import Telegram
+
+__all__ = ["Telegram"]
