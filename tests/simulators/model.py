@@ -118,6 +118,7 @@ class Model:
         self.api_key = api_key
         self.models = models  # None: no /models route
         self.owner = "organization"
+        self.public_list = False  # True: /models needs no key, as at llama.cpp
         self.port = port
         self.calls = deque(maxlen=keep)
         self.count = 0
@@ -185,7 +186,8 @@ class Model:
     @web.middleware
     async def _authorize(self, request, handler):
         given = request.headers.get("authorization", "")
-        if self.api_key and given != f"Bearer {self.api_key}":
+        public = self.public_list and request.path == "/v1/models"
+        if self.api_key and given != f"Bearer {self.api_key}" and not public:
             message = f"Incorrect API key provided: {given.removeprefix('Bearer ')}"
             return web.json_response(error_body(message, "invalid_api_key"), status=401)
         return await handler(request)

@@ -60,6 +60,8 @@ class ResponsesModel(Model):
 
     async def _create(self, request):
         body = await request.json()
+        if not (body.get("model") and body.get("input")):
+            return _refuse(400, "model and input are required")
         REQUEST.validate_python(body)
         if refusal := self._check_chain(body):
             return refusal

@@ -292,8 +292,9 @@ async def test_check_lists_the_models_when_the_name_is_surely_wrong(model):
             await agent.check()
 
 
-async def test_check_names_a_wrong_key_without_showing_it(model):
-    model.api_key = "the-right-key"
+@pytest.mark.parametrize("public_list", [False, True])
+async def test_check_names_a_wrong_key_without_showing_it(model, public_list):
+    model.api_key, model.public_list = "the-right-key", public_list
     async with connect(model, api_key="the-wrong-key") as agent:
         with pytest.raises(Misconfigured, match=r"provided: \*\*\* \(check api_key\)"):
             await agent.check()

@@ -62,6 +62,7 @@ async def test_the_request_carries_instructions_history_and_images(model):
     body = model.calls[0].body
     assert body["instructions"] == "Brief"
     assert [item["role"] for item in body["input"]] == ["user", "assistant", "user"]
+    assert {item["type"] for item in body["input"]} == {"message"}
     assert body["input"][2]["content"][1]["image_url"] == "data:image/png;base64,cG5n"
 
 
@@ -142,6 +143,14 @@ async def test_an_incomplete_response_says_so(model):
     model.next("Once", Ending("incomplete", {"incomplete_details": {"reason": "content_filter"}}))
     async with connect(model) as agent:
         assert "Once\n\n[Cut off: the provider's" in (await run_agent(agent, "Hi")).answer
+
+
+@pytest.mark.parametrize(("limit", "marked"), [(3, True), (4, False)])
+async def test_a_completed_response_that_used_up_its_tokens_is_marked(model, limit, marked):
+    said = {"object": "response", "status": "completed", "output": [message("Once")]}
+    model.next(Http(200, {**said, "usage": {"output_tokens": 3}}))
+    async with connect(model, extra_body={"max_output_tokens": limit}) as agent:
+        assert ("[Cut off: " in (await run_agent(agent, "Hi")).answer) == marked
 
 
 @pytest.mark.parametrize("background", [False, True])

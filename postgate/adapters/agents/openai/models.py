@@ -4,7 +4,8 @@ from typing import Any
 
 from postgate.adapters.agents.openai.settings import OpenAISettings
 from postgate.adapters.agents.remote import CHECK_TIMEOUT_S, Refused, Remote
-from postgate.domain.agent import AgentFailed
+from postgate.domain.agent import AgentFailed, AgentInterrupted
+from postgate.domain.errors import Unreachable
 
 MAX_NAMES_SHOWN = 10
 # vLLM and Ollama serve only what they list. Others take aliases, or ignore the name.
@@ -16,6 +17,7 @@ _NO_LIST = (400, 403, 404, 405)
 async def describe(remote: Remote, settings: OpenAISettings) -> str:
     line = f"{settings.model} at {remote.address}"
     models = await _listed(remote, "/models")
+    await _check_key(remote, "/responses" if settings.api == "responses" else "/chat/completions")
     if models is None:
         if "/v1" in remote.address:
             return f"{line} (the server lists no models, so the name is unchecked)"
@@ -32,6 +34,16 @@ async def describe(remote: Remote, settings: OpenAISettings) -> str:
     if any(model.get("owned_by") in _OWNERS_WITH_WHOLE_LISTS for model in models):
         raise AgentFailed(f"{remote.address} has no model {settings.model}; it has {listing}")
     return f"{line} (the server may accept this name, but lists {listing})"
+
+
+async def _check_key(remote: Remote, path: str) -> None:
+    """Some servers list their models to anyone. An empty request starts no work, and is
+    refused for its key before it is refused for being empty."""
+    try:
+        await remote.call("POST", path, json={}, timeout_s=CHECK_TIMEOUT_S)
+    except (AgentFailed, AgentInterrupted, Unreachable) as error:
+        if isinstance(error, Refused) and error.status == 401:
+            raise
 
 
 async def _listed(remote: Remote, path: str) -> list[dict[str, Any]] | None:

@@ -84,6 +84,8 @@ class ResponsesRun:
             "background": settings.background,
             "user": settings.sessions and session_key(self._request.conversation),
         }
+        # The type is optional at OpenAI, but llama.cpp refuses an assistant's message without it.
+        items = [{"type": "message", **item} for item in items]
         body = {**settings.extra_body, "model": settings.model, "input": items, "stream": True}
         body.update((name, value) for name, value in optional.items() if value)
         self._response, self._steps, self._streamed = {}, 0, False
@@ -178,7 +180,8 @@ class ResponsesRun:
         """Act on how the response ended, and return its requests for approval."""
         match self._response.get("status"):
             case "completed":
-                pass
+                if self._answer.written and self._reached_limit():
+                    self._answer.cut_off(CUT_OFF["max_output_tokens"])
             case "incomplete":
                 details = self._response.get("incomplete_details")
                 reason = details.get("reason") if isinstance(details, dict) else None
@@ -189,6 +192,13 @@ class ResponsesRun:
         self._answer.end_message()
         output = _objects(self._response.get("output"))
         return [item for item in output if item.get("type") == "mcp_approval_request"]
+
+    def _reached_limit(self) -> bool:
+        """llama.cpp calls a response completed even when it cut it off."""
+        match self._response.get("usage"), self._settings.extra_body.get("max_output_tokens"):
+            case {"output_tokens": int(used)}, int(limit):
+                return used >= limit
+        return False
 
     async def _decide(self, asked: list[Json]) -> None:
         previous = self._response.get("id")
