@@ -9,9 +9,10 @@ from postgate.domain.text import storable
 _LINE = r"(?![\s#>+=-]|\d+[.)])[^\n\r\\`*_~\[<&|\x00\ud800-\udfff]++(?<!\s)"
 _PLAIN = re.compile(rf"(?:{_LINE}(?:\n\n?{_LINE})*+)?")
 
-_MARK = r"[`*_~\[\]<&|#]|^[>+=:-]|^\d+[.)]"
-# Space that Markdown would trim or merge, and the backslash, which escapes nothing in a path.
-_FRAGILE = r"(?<!\S)\n|\n(?!\S)|^[ \t]|[ \t]$|[\r\\]"
+_INLINE_MARK = r"[`*_~\[\]<&|#]"
+_MARK = rf"(?<!:){_INLINE_MARK}|^[>+=:-]|^\d+[.)]"
+# Written as entities: space that Markdown would trim, and whatever would read as a Windows path.
+_FRAGILE = rf"(?<!\S)\n|\n(?!\S)|^[ \t]|[ \t]$|[\r\\]|{_INLINE_MARK}"
 _NEEDS_ESCAPE = re.compile(f"(?P<mark>{_MARK})|{_FRAGILE}", re.MULTILINE)
 
 

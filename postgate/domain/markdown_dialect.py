@@ -18,10 +18,11 @@ _MAX_ADDRESS = 2048
 _MAX_PATH = 260
 
 _ADDRESS = re.compile(r"https?://(?:[^/?#]*@)?(?P<host>[^/?#:@]+)|mailto:.", re.IGNORECASE)
+_MENTION_HOST = re.compile(r"(?:^|\.)matrix\.to\b", re.IGNORECASE)
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _DUNDER = re.compile(r"__[a-z][a-z0-9_]{0,60}__(?!\w)")
 _PATH_START = re.compile(r"(?<=\b[A-Za-z]:)\\(?!\\)|(?<!\S)\\\\(?=[\w.-]{1,63}\\\w)")
-_PATH_STEP = re.compile(r"(?<!\\)\\[^\W_]")
+_PATH_STEP = re.compile(r"(?<!\\)\\[^\W_]|\b[A-Za-z]:\\[^\\]")
 # Stars and underscores that belong to a formula, a glob or a pattern.
 _OPERATOR = re.compile(
     r"""
@@ -39,10 +40,7 @@ class _Dialect(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         """A link that fails stays as written. Matrix clients show matrix.to links as mentions."""
         address = _ADDRESS.match(url) if len(url) <= _MAX_ADDRESS else None
-        if address is None:
-            return False
-        host = unquote(address["host"] or "").lower().rstrip(".")
-        return not f".{host}".endswith(".matrix.to")
+        return address is not None and not _MENTION_HOST.search(unquote(address["host"] or ""))
 
     def normalizeLinkText(self, link: str) -> str:
         return link

@@ -100,13 +100,13 @@ class _Writer:
             self.open("link", address)
         elif not address:  # no link at all, but a call such as handlers[0]()
             self.write("![" if token.type == "image" else "[")
-        return token, self.length, is_span
+        return token, len(self._pieces), is_span
 
-    def _close_link(self, token: Token, start: int, is_span: bool) -> None:
+    def _close_link(self, token: Token, first_piece: int, is_span: bool) -> None:
         address = _address(token)
         if not address:
             self.write("]()")
-        elif self.length == start:
+        elif not "".join(self._pieces[first_piece:]).strip():
             self.write(address)
         elif not is_span and token.markup != "autolink":
             self.write(f" ({address})")

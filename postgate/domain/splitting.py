@@ -144,5 +144,5 @@ def _boundary(text: str, first: int, room: int) -> int:
             return found.end()
     import regex  # slow to load, and needed only for a word that is longer than a message
 
-    last_cluster = regex.search(r"(?r)\X", text)
-    return last_cluster.start() if last_cluster and last_cluster.start() > first else room
+    last_cluster = len(text) - len(regex.findall(r"\X", text)[-1])
+    return last_cluster if last_cluster > first else room

@@ -1,0 +1,184 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from postgate.domain.content import Content, Span
+from postgate.domain.markdown import escape, parse, with_note
+from postgate.domain.markdown_layout import lay_out
+from postgate.domain.text import storable
+from tests.domain.contents import MARKS, assert_valid_spans, markdown, quick, styled
+
+any_text = st.lists(st.sampled_from([*MARKS, *"a1.-=+#:", "&amp;"]) | st.characters()).map("".join)
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "spans"),
+    [
+        ("**a** *b* ~~c~~", "a b c", [("bold", "a"), ("italic", "b"), ("strike", "c")]),
+        ("**a `*b*`**", "a *b*", [("bold", "a *b*"), ("code", "*b*")]),
+        ("# A **b**\nc\n\n\nd\ne", "A b\nc\n\nd\ne", [("bold", "A b")]),
+        ("**A**pp, **src/**", "App, src/", [("bold", "A"), ("bold", "src/")]),
+        ("**注意：**这是**“它”**吗", "注意：这是“它”吗", [("bold", "注意："), ("bold", "“它”")]),
+        ("**C:\\tmp\\**", "C:\\tmp\\", [("bold", "C:\\tmp\\")]),
+        ("\\*a\\* C:\\\\b\\\\c &lt;", "*a* C:\\b\\c <", []),
+        ("3. a\n   b\n   - c\n7. d\n\n8) e", "3. a\n   b\n   • c\n7. d\n\n8) e", []),
+        ("a\n\n***\n\nb", "a\n\n──────────\n\nb", []),
+        ("> a\nb\n> > c\n\nd", "a\nb\n> c\n\nd", [("quote", "a\nb\n> c")]),
+        ("- a\n  > b\n- c", "• a\nb\n• c", [("quote", "b")]),
+        ("1. a\n   ```\n   b\n     c\n   ```", "1. a\nb\n  c", [("pre", "b\n  c")]),
+        ("a\n\n    b\n     c", "a\n\nb\n c", [("pre", "b\n c")]),
+        ("So far:\n```py\nif a:\n    b", "So far:\nif a:\n    b", [("pre", "if a:\n    b")]),
+        ("a\r\nb\x00\ud800", "a\nb\ufffd\ufffd", []),
+        (" \n\t", "", []),
+    ],
+)
+def test_markdown_reads_as_a_chat_shows_it(source, text, spans):
+    content = parse(source)
+    assert (content.text, styled(content)) == (text, spans)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Rename **old_name to new_name (v2.1)!",
+        "2*3*4, x**2 + y**2 and (a+b)*(c+d)*e",
+        "__init__.py runs if __name__ == '__main__'",
+        "C:\\path\\* and D:\\_old\\.cache\\ and \\\\server\\share\\*",
+        "src/*/lib/*.py, src/**/a/**/b, .*foo.* and \\d+\\.\\d+",
+        'count(*), sum(*), "*" or "*"',
+        "https://a.example/_b_/c",
+        "<script>alert(1)</script>\n<!-- aside -->",
+        'See [this][1].\n\n[1]: https://a.example "Title"',
+        "handlers[0](event) or handlers[1]()",
+        "42.",
+        "#",
+    ],
+)
+def test_what_only_looks_like_markup_keeps_every_character(source):
+    assert parse(source) == Content(source)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "tg://user?id=1",
+        "javascript:alert(1)",
+        "JaVa&#83;cript:alert(1)",
+        "data:text/html,x",
+        "matrix:u/ada:a.example",
+        "//a.example",
+        "https://matrix.to/#/@ada:a.example",
+        "HTTPS://x@www.MATRIX.to.:443/#/@ada:a.example",
+        "https://matrix%2Eto/#/@ada:a.example",
+        "https://matrix。to/#/@ada:a.example",
+        "https://matrix.to\\#/@ada:a.example",
+        pytest.param("https://a.example/" + "x" * 3000, id="long"),
+    ],
+)
+def test_other_addresses_stay_visible_and_are_no_links(address):
+    for source in (f"[Ada]({address})", f"![Ada]({address})", f"<{address}>"):
+        content = parse(source)
+        assert content.spans == ()
+        assert address[-8:] in content.text
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "label", "address"),
+    [
+        ('[a](https://b.example/c "d")', "a (d)", "a", "https://b.example/c"),
+        ("![cat](http://b.example/c.png)", "cat", "cat", "http://b.example/c.png"),
+        ("![](http://b.example)", "http://b.example", "http://b.example", "http://b.example"),
+        ("<ada@b.example>", "ada@b.example", "ada@b.example", "mailto:ada@b.example"),
+        ("[![a](http://i)](http://b)", "a (http://i)", "a (http://i)", "http://b"),
+    ],
+)
+def test_links_and_images_become_links(source, text, label, address):
+    assert parse(source) == Content(text, (Span("link", 0, len(label), address),))
+
+
+@pytest.mark.parametrize(
+    ("info", "language", "text"),
+    [("c++", "c++", "x"), ("py a.py", "py", "a.py\nx"), ('"><b>', "", '"><b>\nx')],
+)
+def test_a_fence_names_a_language_and_anything_else_is_shown(info, language, text):
+    content = parse(f"```{info}\nx\n```")
+    assert (content.text, content.spans[0].value) == (text, language)
+
+
+def test_a_table_lines_up_wide_characters_and_keeps_surplus_cells():
+    content = parse("|Name|N|\n|-|-:|\n|名前です|1|more|\n|**a\\|b**|200|")
+    grid = "Name     |   N\n---------+-----+-----\n名前です |   1 | more\na|b      | 200"
+    assert styled(content) == [("pre", grid)]
+
+
+def test_a_link_in_a_table_shows_its_address():
+    assert "docs (https://a.example)" in parse("|a|\n|-|\n|[docs](https://a.example)|").text
+
+
+def test_a_table_that_would_be_mostly_padding_is_not_padded():
+    content = parse("|a|b|\n|-|-|\n|" + "x" * 500 + "|y|\n" + "|1|2|\n" * 50)
+    assert content.text == "a | b\n" + "x" * 500 + " | y" + "\n1 | 2" * 50
+    assert styled(content) == [("bold", "a | b")]
+
+
+@pytest.mark.parametrize("unit", ["[", "![", "*a ", ">", "- ", "`a``", "[a](", "> # a\nb\n", "\\a"])
+def test_thousands_of_marks_lose_no_word(unit):
+    content = parse(unit * 3000 + " end")
+    assert content.text.endswith("end")
+    assert content.text.count("a") == unit.count("a") * 3000
+    assert_valid_spans(content)
+
+
+@quick
+@given(markdown())
+def test_no_word_is_lost_or_moved_and_spans_are_valid(source):
+    content = parse(source)
+    shown = content.text
+    for span in reversed(content.spans):
+        if span.style == "pre":
+            shown = shown[: span.start] + span.value + " " + shown[span.start :]
+    assert sorted(re.findall(r"w\d+w", shown)) == sorted(re.findall(r"w\d+w", source))
+    numbers = [int(number) for number in re.findall(r"w(\d+)w", content.text)]
+    assert numbers == sorted(numbers)
+    assert_valid_spans(content)
+
+
+@quick
+@given(any_text | st.text("ab1 .):-=#>!\n\t\x0b\x85\xa0\u2028", max_size=12))
+def test_the_shortcut_for_plain_text_agrees_with_the_parser(source):
+    source = storable(source).replace("\r", "")
+    assert parse(source) == lay_out(source)
+
+
+def test_plain_text_does_not_load_the_parser():
+    script = (
+        "import sys; from postgate.domain.markdown import parse;"
+        "parse('Hello, Ada!\\n\\nIt is 5 - 3 = 2. '); sys.exit('markdown_it' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@quick
+@given(any_text.map(storable))
+@example("a:_b")
+def test_escaped_text_shows_literally(text):
+    assert parse(escape(text)) == Content(text)
+
+
+@pytest.mark.parametrize("source", ["a", "```py\na", "````\na\n```", "~~~\na\n", "- ```\n  a"])
+def test_a_note_follows_what_was_written_untouched(source):
+    noted = parse(with_note(source, "Cut short."))
+    assert noted.text == parse(source).text + "\n\nCut short."
+
+
+@quick
+@given(markdown() | st.just(""), st.sampled_from(["Cut short.", "(see *a_b*)", "__a__", "C:\\"]))
+def test_a_note_is_always_an_italic_paragraph_of_its_own(source, note):
+    content = parse(with_note(source, note))
+    start = len(content.text) - len(note)
+    assert content.text == note or content.text.endswith("\n\n" + note)
+    assert [s for s in content.spans if s.end > start] == [Span("italic", start, start + len(note))]
