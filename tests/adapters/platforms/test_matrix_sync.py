@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -201,3 +202,34 @@ async def test_a_failed_join_blocks_nothing_and_is_not_forgotten(stage, restart)
     stage.proxy.heal()
     async with stage.listening():
         await inbox.gets(early)
+
+
+async def test_a_join_that_is_buried_in_a_backlog_still_marks_where_to_begin(stage):
+    await stage.start_and_stop()
+    room = await stage.ada.create_room()
+    await stage.ada.write(room, "history")
+    await stage.ada.invite(room, stage.me)
+    written = [await stage.ada.write(room, "early")]
+    await stage.by_hand.join(room)
+    written += [await stage.ada.write(room, "later") for _ in range(sync.TIMELINE_LIMIT + 5)]
+    async with stage.listening() as inbox:
+        assert list(inbox.items) == written
+
+
+async def test_a_replica_that_takes_over_again_forgets_what_it_knew(stage):
+    room, bo = await stage.room(), await stage.person("Bo")
+    async with stage.listening(stage.bot) as inbox:
+        assert (await inbox.gets(await stage.ada.write(room, "hi"))).direct
+    await stage.ada.invite(room, bo.id)
+    await stage.start_and_stop()
+    async with stage.listening(stage.bot):
+        assert not (await inbox.gets(await stage.ada.write(room, "hi"))).direct
+
+
+async def test_what_is_written_during_an_outage_arrives_after_it(stage):
+    room = await stage.room()
+    async with stage.listening() as inbox:
+        outage = asyncio.create_task(stage.proxy.refuse_for(0.3))
+        await inbox.gets(await stage.ada.write(room, "there?"))
+        await outage
+    assert inbox.failures
