@@ -20,9 +20,15 @@ def drop_database(url):
     _execute(url, "DROP DATABASE IF EXISTS {} WITH (FORCE)", _name_in(url))
 
 
+def query(url, statement):
+    """The rows of one statement, on a connection of its own."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
 def _execute(url, statement, *names):
-    with psycopg.connect(_with_database(url, "postgres"), autocommit=True) as connection:
-        connection.execute(SQL(statement).format(*map(Identifier, names)))
+    query(_with_database(url, "postgres"), SQL(statement).format(*map(Identifier, names)))
 
 
 def _name_in(url):

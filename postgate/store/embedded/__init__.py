@@ -36,7 +36,7 @@ def ensure_running(home: Path, postgres_bin: Path | None = None) -> str:
         raise Misconfigured("The embedded Postgres needs Linux or macOS. Set database_url.")
     with _naming_the_folder(home):
         data = _data_folder(home)
-        if cluster.version(data) and server.answers(url := address.publish(data)):
+        if cluster.version(data) and not server.trouble(url := address.publish(data)):
             return url
         make_folder(home)
         with _lock(data):

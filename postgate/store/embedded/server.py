@@ -50,12 +50,13 @@ SETTINGS = {
 }
 
 
-def answers(url: str) -> bool:
+def trouble(url: str) -> str | None:
+    """Why the server does not answer, or None if it does."""
     try:
         psycopg.connect(url, connect_timeout=5).close()
     except psycopg.OperationalError as error:
-        return "too many clients" in str(error)
-    return True
+        return None if "too many clients" in str(error) else str(error)
+    return None
 
 
 def is_running(data: Path) -> bool:
@@ -66,8 +67,8 @@ def start(data: Path, binaries: Path, account: Account, url: str) -> None:
     """Return once it answers. One that is starting, recovering or stopping is waited for."""
     launched = None
     with tempfile.TemporaryFile(dir=data.parent) as output:
-        for _ in _patiently(f"The embedded Postgres in {data} does not answer"):
-            if answers(url):
+        for _ in _patiently():
+            if not (cause := trouble(url)):
                 return
             if launched is None and not is_running(data):
                 _clear_remains(data)
@@ -78,6 +79,7 @@ def start(data: Path, binaries: Path, account: Account, url: str) -> None:
                     f"The embedded Postgres in {data} did not start:\n"
                     + _last_words(data, output.read())
                 )
+    raise Unreachable(f"The embedded Postgres in {data} does not answer: {cause}")
 
 
 def stop(data: Path) -> bool:
@@ -151,9 +153,10 @@ def _end(processes: list[psutil.Process], how: signal.Signals) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(how)
-    for _ in _patiently("The embedded Postgres has not stopped"):
+    for _ in _patiently():
         if not any(map(_is_alive, processes)):
             return
+    raise Unreachable(f"The embedded Postgres has not stopped after {PATIENCE_S} s.")
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -162,9 +165,8 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def _patiently(complaint: str) -> Iterator[None]:
+def _patiently() -> Iterator[None]:
     deadline = time.monotonic() + PATIENCE_S
     while time.monotonic() < deadline:
         yield
         time.sleep(0.02)
-    raise Unreachable(f"{complaint} after {PATIENCE_S} s.")
