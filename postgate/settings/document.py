@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from postgate.domain.errors import Misconfigured
-from postgate.settings.draft import BLANK, Bare, Draft, Key, Origin, shown
+from postgate.settings.draft import BLANK, NO_BREAK_SPACE, Bare, Draft, Key, Origin, shown
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 50_000
@@ -16,7 +16,9 @@ MAX_DEPTH = 20
 _QUOTE_IT = 'put quotes around a value that begins with {0}, as in "{0}..."'
 # PyYAML speaks of tokens and nodes, and quotes the text, which may be a secret.
 _HINTS = {
-    r"(?s).*\$\{": "${...} is not expanded here; set the key through a POSTGATE_ variable",
+    r" *```": "remove the ``` lines, which are Markdown",
+    r"(.*[:-])? *\u00a0": NO_BREAK_SPACE,
+    r".*\$\{": "${...} is not expanded here; set the key through a POSTGATE_ variable",
     r" *\t|.*[:-] *\t|.*\t *(#.*)?$": "YAML allows no tabs here; use spaces",
     r".*[:\[,-] *\* *([,\]#].*)?$": 'put quotes around the star: "*"',
     r".*[“”‘’]": 'use straight quotes ("), not curly ones',
@@ -131,16 +133,16 @@ class _Reader:
     def _explain(self, error: yaml.MarkedYAMLError) -> Misconfigured:
         # The cause may lie where the parser stopped, or where the unfinished thing began.
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+        if "mapping values" in (error.problem or "") and (above := self._hint(marks[0].line - 1)):
+            return above  # that line was taken for the start of a text that runs on to this one
         if "quoted scalar" in (error.context or ""):
             return self._error(
                 marks[-1].line, "a quote is not closed, or a \\ needs 'single quotes' around it"
             )
         for mark in marks:
-            text = "".join(self._lines[mark.line : mark.line + 1])[:1000]
-            for pattern, hint in _HINTS.items():
-                if re.match(pattern, text):
-                    return self._error(mark.line, hint)
-            if (first := text[mark.column : mark.column + 1]) and first in "@!*&%`":
+            if hint := self._hint(mark.line):
+                return hint
+            if (first := self._text[mark.index : mark.index + 1]) and first in "@!*&%`":
                 return self._error(mark.line, _QUOTE_IT.format(first))
         if "flow" in (error.context or "") or "simple key" in (error.context or ""):
             return self._error(marks[-1].line, "a colon, comma or closing bracket is missing")
@@ -149,6 +151,13 @@ class _Reader:
             "not valid YAML; check the indentation and the colons here and on the line above, "
             "and put quotes around text that has `: ` in it",
         )
+
+    def _hint(self, line: int) -> Misconfigured | None:
+        text = "".join(self._lines[line : line + 1])[:1000]
+        for pattern, hint in _HINTS.items():
+            if re.match(pattern, text):
+                return self._error(line, hint)
+        return None
 
     def _error(self, line: int, problem: str) -> Misconfigured:
         return Misconfigured(f"{self._path}, line {line + 1}: {problem}")

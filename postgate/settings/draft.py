@@ -10,6 +10,7 @@ from postgate.domain.errors import Misconfigured
 Key = tuple[str | int, ...]
 
 MAX_PROBLEMS = 30
+NO_BREAK_SPACE = "has a no-break space, as in text copied from a page; type a plain one"
 
 
 class Bare(str):

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, SecretStr
 
-from postgate.settings.draft import BLANK, Bare, Draft, Key
+from postgate.settings.draft import BLANK, NO_BREAK_SPACE, Bare, Draft, Key
 
 _PLACEHOLDER = re.compile(r"\$\{[A-Za-z_]\w*(:?[-?][^}$]*)?\}")
 _CURLY_QUOTED = re.compile(r"[“”„‘’].*[“”‘’\"']|[\"'].*[“”‘’]|[“”„‘’]\S*|\S*[“”]", re.DOTALL)
@@ -92,6 +92,8 @@ def _is_null(value: Any) -> bool:
 
 
 def _unknown(name: str, valid: list[str]) -> str:
+    if "\u00a0" in name:
+        return NO_BREAK_SPACE
     if near := difflib.get_close_matches(name[:100].lower(), valid, n=1):
         return f"unknown key; did you mean {near[0]}?"
     return f"unknown key; check its indentation. Valid here: {', '.join(valid)}"

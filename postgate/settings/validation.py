@@ -70,8 +70,9 @@ def _named_sections(draft: Draft, group: str) -> Sections:
 def _adapter_model(
     section: dict[str, Any], field: str, find: Callable[[str], Any], key: Key, draft: Draft
 ) -> type[BaseModel] | None:
+    section[field] = str(shape(section.get(field), str, (*key, field), draft) or "").lower()
     try:
-        model: type[BaseModel] = find(shape(section.get(field), str, (*key, field), draft)).Settings
+        model: type[BaseModel] = find(section[field]).Settings
     except Misconfigured as error:
         draft.complain((*key, field), str(error))
         return None

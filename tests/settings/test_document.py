@@ -33,9 +33,9 @@ def with_line(line):
         BOT + "http:\ntenants:\nhome:\n",
         BOT + "    allow:\n    sender_limits:\n",
         BOT.replace("telegram", "telegram  # the bot"),
-        BOT.rstrip(),
+        BOT.replace("telegram", "Telegram"),
     ],
-    ids=["BOM", "CRLF", "markers", "empty sections", "empty keys", "comment", "no last newline"],
+    ids=["BOM", "CRLF", "markers", "empty sections", "empty keys", "comment", "capitals"],
 )
 def test_harmless_differences_change_nothing(load, text):
     assert load(text) == load(BOT)
@@ -91,6 +91,8 @@ def test_off_is_a_word_or_a_boolean_as_the_key_needs(load):
         ('api_base: "plum-otter', "quote is not closed"),
         ("api_base:plum-otter", "space after the colon"),
         ("api_base = plum-otter", "`key: value`"),
+        ("stream:\u00a0false", "no-break space"),
+        ("\u00a0\u00a0stream: false", "no-break space"),
         ("stream:\tfalse", "tabs"),
         ("token: 456:plum-otter", "token is already set on line 7"),
         ("  stream: false", "indentation"),
@@ -156,8 +158,20 @@ def test_channels_can_share_settings_through_an_alias(load):
         (BOT.encode("utf-16"), "not UTF-8"),
         (BOT + "---\n" + BOT, "second document"),
         ("just words", "key: value"),
+        (f"```yaml\n{BOT}```", "line 1: remove the ```"),
+        (f"lease_s:5\n{BOT}", "line 1: put a space after the colon"),
     ],
-    ids=["alias bomb", "alias loop", "deep", "huge", "UTF-16", "two documents", "prose"],
+    ids=[
+        "alias bomb",
+        "alias loop",
+        "deep",
+        "huge",
+        "UTF-16",
+        "two documents",
+        "prose",
+        "fence",
+        "colon",
+    ],
 )
 def test_what_is_no_settings_file_is_refused(refusal, text, cause):
     assert cause in refusal(text)
