@@ -5,6 +5,7 @@ An adapter is a class registered under the entry point group `postgate.agents`.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from postgate.domain.errors import PostgateError
@@ -86,6 +87,9 @@ class Reply(Protocol):
 
     async def post(self, text: str) -> None:
         """Post a message of its own now. An answer with the same words is not shown again."""
+
+    async def attach(self, file: Attachment | Path) -> None:
+        """Post a file now. A path must lead to a file inside the agent's `files_folder`."""
 
     async def approve(
         self, action: str, detail: str = "", *, key: str = "", timeout_s: float | None = None

@@ -23,12 +23,23 @@ class Button(Struct, frozen=True, omit_defaults=True):
     emoji: str = ""  # the reaction that stands in where a platform has no buttons
 
 
+class File(Struct, frozen=True):
+    """A file that postgate has stored."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
 class Content(Struct, frozen=True):
     """Spans nest without crossing, and are sorted by start, the outer one first."""
 
     text: str
     spans: tuple[Span, ...] = ()
     buttons: tuple[Button, ...] = ()
+    streaming: bool = False  # the growing end of an answer: an edit without this flag will follow
+    file: File | None = None  # a file is a message of its own, with no text
 
 
 def utf16_length(text: str) -> int:

@@ -37,11 +37,12 @@ class Refused(_Outcome, frozen=True, tag="refused"):
     markup: the same words may pass without formatting.
     gone: the message to edit or delete does not exist.
     frozen: the message exists but can no longer be edited or deleted.
+    window: the time in which this chat may be written to has closed.
     permanent: anything else, such as a blocked bot or a deleted topic.
     """
 
     detail: str
-    why: Literal["markup", "gone", "frozen", "permanent"] = "permanent"
+    why: Literal["markup", "gone", "frozen", "window", "permanent"] = "permanent"
 
 
 class Unknown(_Outcome, frozen=True, tag="unknown"):

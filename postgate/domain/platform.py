@@ -5,12 +5,12 @@ An adapter is a class registered under the entry point group `postgate.platforms
 classifies: SQL, retries, sleeping and splitting all belong to the core.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
-from postgate.domain.content import Content, TextLimit
-from postgate.domain.inbound import Inbound, Press
+from postgate.domain.content import Content, File, TextLimit
+from postgate.domain.inbound import FileRef, Inbound, Press
 from postgate.domain.outcomes import Looked, Outcome
 from postgate.domain.policy import ChannelSettings
 
@@ -29,6 +29,13 @@ class Abilities:
     chat_paces: tuple[Pace, ...] = ()
     group_paces: tuple[Pace, ...] = ()
     account_pace: Pace | None = None
+    account_edit_pace: Pace | None = None  # where edits have a budget of their own
+    edit_budget: int | None = None  # edits that one message can take
+    edit_window_s: float | None = None  # how long after its creation a message can be edited
+    reply_window_s: float | None = None  # how long after a person wrote the bot may write
+    max_file_bytes: int = 0  # outbound
+    # A create's key comes back in a Receipt, normally within `quiet_s`.
+    receipts: bool = False
     # How long repeating a create under its key returns the first message instead of a second.
     key_window_s: float = 0.0
     # How long a lost call is given to land before it is fenced or written over.
@@ -49,6 +56,7 @@ class Destination(NamedTuple):
     chat: str
     thread: str = ""
     reply_to: str = ""  # a create goes out even if this message has been deleted
+    context: str = ""  # the latest Message.context in this chat
 
 
 class Sighting(NamedTuple):
@@ -141,6 +149,26 @@ class CanFind(Protocol):
 
 
 @runtime_checkable
+class CanDownload(Protocol):
+    def download(self, file: FileRef) -> AsyncGenerator[bytes, None]:
+        """Stream a file, from the platform's own hosts or the configured address only.
+
+        Raise Unreachable if another try may work, and any other PostgateError if not.
+        """
+
+
+class Upload(NamedTuple):
+    file: File
+    chunks: Callable[[], AsyncIterator[bytes]]  # each call starts from the beginning
+
+
+@runtime_checkable
+class CanSendFiles(Protocol):
+    async def create_file(self, to: Destination, upload: Upload, key: str) -> Outcome:
+        """Like `create`. A failure in a step that shows nothing yet is NotSent, not Unknown."""
+
+
+@runtime_checkable
 class CanType(Protocol):
     async def typing(self, to: Destination) -> Outcome: ...
 
@@ -160,6 +188,8 @@ class CanListCommands(Protocol):
 class Webhook(NamedTuple):
     headers: Mapping[str, str]  # looked up in lower case
     body: bytes
+    method: str = "POST"  # some platforms verify an address with a GET
+    query: str = ""  # as it was sent
 
 
 class WebhookReply(NamedTuple):

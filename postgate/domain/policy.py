@@ -1,5 +1,6 @@
 """The settings that every channel and every agent has. Adapters add their own by subclassing."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -59,6 +60,8 @@ class ChannelSettings(Section):
     pacing: bool = True
     on_unknown: Literal["repeat", "hold"] = "repeat"
     deadline_s: Seconds = 24 * 3600
+    max_messages: Count | None = None  # for one answer; the rest is cut off, visibly
+    max_file_mb: Count = 20
 
 
 class AgentSettings(Section):
@@ -72,3 +75,4 @@ class AgentSettings(Section):
     silence_s: Seconds = 300  # without a byte from the agent
     prompt_timeout_s: Seconds = 900
     max_output_chars: Count = 2_000_000
+    files_folder: Path | None = None  # the only place that it may attach files from

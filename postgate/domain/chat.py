@@ -1,0 +1,201 @@
+"""A chat is one stream of events, and the unit of every decision.
+
+It spans all threads of (account, chat), so one commit can end a turn, record its answer and take
+the outbox lane. A `Chat` holds only the unfinished part of that stream's state. A decision is a
+plain function that reads it and records events; the store runs it again if the chat has moved.
+"""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+from postgate.domain import conversation, delivery, head, turn
+from postgate.domain import events as e
+from postgate.domain.conversation import Conversation
+from postgate.domain.head import Head
+from postgate.domain.ids import digest
+from postgate.domain.pacing import Lane
+from postgate.domain.policy import DEFAULT_TENANT
+from postgate.domain.post import Post
+from postgate.domain.turn import Turn
+
+WINDOW = 64  # how many of a chat's queued posts are in memory at once
+
+Subject = Post | Turn | Conversation
+Order = tuple[float, int]
+
+
+class ChatRef(NamedTuple):
+    id: str
+    account: str
+    chat: str
+    channel: str
+    tenant: str
+
+
+def chat_ref(account: str, chat: str, channel: str = "", tenant: str = DEFAULT_TENANT) -> ChatRef:
+    """A chat belongs to its account, so renaming a channel loses nothing."""
+    id = UUID(bytes=blake2b(f"{account}\n{chat}".encode(), digest_size=16).digest())
+    return ChatRef(str(id), account, chat, channel, tenant)
+
+
+def channel_ref(channel: str) -> ChatRef:
+    """The stream of what concerns a whole channel: pauses and account-wide flood waits."""
+    return chat_ref("", channel, channel)
+
+
+GATEWAY = chat_ref("", "")
+
+
+class Key(NamedTuple):
+    """A platform's identity for something, which a chat accounts for once and for good."""
+
+    kind: Literal["message", "press", "sent"]
+    identity: str
+
+
+class NotLoaded(Exception):
+    """A decision needs a subject that is not in memory. The store loads it and decides again."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+
+
+def evolve(subject: Subject | None, record: e.Record) -> Subject:
+    match subject, record.event:
+        case Post(), _:
+            return delivery.evolve(subject, record)
+        case Turn(), _:
+            return turn.evolve(subject, record)
+        case None, e.PostOpened() as opened:
+            return delivery.open_post(record, opened)
+        case None, e.TurnStarted() as started:
+            return turn.start_turn(record, started)
+    return conversation.evolve(subject if isinstance(subject, Conversation) else Conversation(), record)
+
+
+class Chat:
+    def __init__(
+        self,
+        ref: ChatRef,
+        *,
+        seq: int = 0,
+        now: float = 0.0,
+        head: Head | None = None,
+        lane: Lane | None = None,
+        subjects: dict[str, Subject | None] | None = None,
+        horizon: Order | None = None,
+    ) -> None:
+        self.ref = ref
+        self.seq = seq
+        self.now = now
+        self.head = head or Head()
+        self.lane = lane or Lane()
+        self.subjects = subjects or {}  # None: known to have no events
+        self.horizon = horizon  # queued posts past this place may not be in memory
+        self.taken: frozenset[Key] = frozenset()
+        self.records: list[e.Record] = []
+        self.claims: dict[Key, int] = {}
+
+    def fork(self, now: float, taken: frozenset[Key] = frozenset()) -> "Chat":
+        """A copy to decide on. Time never runs backwards in a chat, whoever's clock is asked."""
+        fork = Chat(
+            self.ref,
+            seq=self.seq,
+            now=max(self.now, round(now, 3)),
+            head=self.head,
+            lane=self.lane,
+            subjects=self.subjects.copy(),
+            horizon=self.horizon,
+        )
+        fork.taken = taken
+        return fork
+
+    def record(self, event: e.Event, body: e.Body = e.NO_BODY) -> None:
+        record = e.Record(self.seq + 1, self.now, event, body)
+        if (name := event.subject) is not None:
+            new = isinstance(event, e.PostOpened | e.TurnStarted)
+            self.subjects[name] = evolve(None if new else self._subject(name), record)
+        if not self.records and (self.lane.send_after or self.lane.turn_after):
+            lane = self.lane
+            self.lane = Lane(lane.paces, lane.free_at, lane.created_at, lane.typed_at)
+        self.head = head.evolve(self.head, record)
+        self.seq = record.seq
+        self.records.append(record)
+
+    def claim(self, key: Key) -> bool:
+        """Account for a key with the next event. False if the chat already has.
+
+        True is a guess that the commit checks: if wrong, the decision is made again.
+        """
+        if key in self.taken or key in self.claims:
+            return False
+        self.claims[key] = self.seq + 1
+        return True
+
+    def new_id(self, prefix: str) -> str:
+        """The time is part of it, so that ids are not used again after a restore from backup."""
+        return f"{prefix}_{digest(self.ref.id, self.seq, self.now)}"
+
+    def find_post(self, id: str) -> Post | None:
+        subject = self._subject(id)
+        return subject if isinstance(subject, Post) else None
+
+    def post(self, id: str) -> Post:
+        post = self._subject(id)
+        assert isinstance(post, Post)
+        return post
+
+    def turn(self, id: str) -> Turn:
+        found = self._subject(id)
+        assert isinstance(found, Turn)
+        return found
+
+    def running_turn(self, thread: str) -> Turn | None:
+        id = self.head.thread(thread).turn
+        return self.turn(id) if id else None
+
+    def running_turns(self) -> Iterator[Turn]:
+        return (self.turn(each.turn) for each in self.head.threads.values() if each.turn)
+
+    def conversation(self, thread: str) -> Conversation:
+        subject = self._subject(e.conversation_subject(thread))
+        return subject if isinstance(subject, Conversation) else Conversation()
+
+    def outbox(self) -> list[Post]:
+        """The first of the posts that there is something to do for, in order."""
+        queued = [
+            ((at, post.position), post)
+            for post in self.subjects.values()
+            if isinstance(post, Post) and (at := post.queued_at) is not None
+        ]
+        queued.sort(key=lambda entry: entry[0])
+        return [post for order, post in queued if self.horizon is None or order <= self.horizon]
+
+    @property
+    def starved(self) -> bool:
+        """Whether so much of the window has been worked off that it should be filled again."""
+        return self.horizon is not None and len(self.outbox()) < WINDOW // 2
+
+    def compact(self) -> None:
+        """After a commit: forget its records, and all that no unfinished work needs."""
+        self.records, self.claims = [], {}
+        outbox = self.outbox()
+        if len(outbox) > 2 * WINDOW:
+            outbox = outbox[:WINDOW]
+            self.horizon = (outbox[-1].queued_at or 0.0, outbox[-1].position)
+        keep = {post.id for post in outbox}
+        keep.update(id for post in outbox for id in post.replaces)
+        keep.add(e.conversation_subject(""))
+        for name, thread in self.head.threads.items():
+            keep.add(e.conversation_subject(name))
+            if isinstance(running := self.subjects.get(thread.turn or ""), Turn):
+                keep.add(running.id)
+                keep.update(each.post for each in running.posts[-2:])
+        self.subjects = {name: each for name, each in self.subjects.items() if name in keep}
+
+    def _subject(self, name: str) -> Subject | None:
+        if name not in self.subjects:
+            raise NotLoaded(name)
+        return self.subjects[name]

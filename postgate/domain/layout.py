@@ -1,0 +1,61 @@
+"""From a post's Markdown to the content of each of its messages."""
+
+from msgspec.structs import replace
+
+from postgate.domain.content import Content, Span, TextLimit
+from postgate.domain.ids import digest
+from postgate.domain.markdown import parse
+from postgate.domain.post import Part, Post
+from postgate.domain.splitting import split
+
+CURSOR = " ▍"
+REPEAT_MARK = "(possible repeat)\n"
+# A preview stops growing here. Each one is rendered afresh, which would be quadratic without end.
+PREVIEW_CHARS = 32_000
+# Rendering more than this would hold up other chats, so the worker does it in a thread.
+HEAVY_CHARS = 64_000
+
+
+def is_heavy(post: Post) -> bool:
+    return post.final and len(post.text) > HEAVY_CHARS and len(post.revisions) not in post.rendered
+
+
+def render(post: Post, revision: int, limit: TextLimit) -> list[Content]:
+    if (parts := post.rendered.get(revision)) is None:
+        parts = _render(post, revision, limit)
+        post.rendered.clear()
+        post.rendered[revision] = parts
+    return parts
+
+
+def _render(post: Post, revision: int, limit: TextLimit) -> list[Content]:
+    wanted = post.revisions[revision - 1]
+    source = post.text_at(revision)[: None if wanted.final else PREVIEW_CHARS]
+    content = parse(source)
+    if not content.text.strip():
+        content = Content(source.strip())  # markup around nothing is still what the agent said
+    if content.text and post.kind == "answer" and not wanted.final:
+        content = replace(content, text=content.text + CURSOR)
+    # Room for the mark is always left: making room later would move parts that are already shown.
+    room = limit._replace(size=limit.size - limit.measure(Content(REPEAT_MARK)))
+    return split(replace(content, buttons=wanted.buttons), room)
+
+
+def digest_of(content: Content) -> str:
+    return digest(content.text, content.spans, content.buttons)
+
+
+def dressed(content: Content, part: Part, limit: TextLimit) -> Content:
+    """The content as this part is sent, given what has happened to it."""
+    if part.marked:
+        shift = len(REPEAT_MARK)
+        spans = tuple(Span(s.style, s.start + shift, s.end + shift, s.value) for s in content.spans)
+        content = replace(content, text=REPEAT_MARK + content.text, spans=spans)
+    if part.plain:
+        links = [
+            s.value for s in content.spans if s.style == "link" and s.value not in content.text
+        ]
+        with_links = Content("\n".join((content.text, *links)), (), content.buttons)
+        fits = limit.measure(with_links) <= limit.size
+        content = with_links if fits else replace(content, spans=())
+    return content

@@ -1,0 +1,40 @@
+"""What the rules may use on one channel: its platform's abilities and its settings."""
+
+from dataclasses import dataclass
+
+from postgate.domain.platform import Abilities, CanDelete, CanEdit, CanFind, CanType, Pace, Platform
+from postgate.domain.policy import ChannelSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Means:
+    abilities: Abilities
+    settings: ChannelSettings
+    edit: bool
+    delete: bool
+    find: bool
+    typing: bool
+
+    @classmethod
+    def of(cls, platform: Platform, settings: ChannelSettings) -> "Means":
+        return cls(
+            abilities=platform.abilities,
+            settings=settings,
+            edit=isinstance(platform, CanEdit),
+            delete=isinstance(platform, CanDelete),
+            find=isinstance(platform, CanFind),
+            typing=isinstance(platform, CanType),
+        )
+
+    @property
+    def streams(self) -> bool:
+        return self.edit and self.settings.stream
+
+    @property
+    def shows_progress(self) -> bool:
+        return self.edit and self.settings.progress != "off"
+
+    def paces(self, *, group: bool) -> tuple[Pace, ...]:
+        if not self.settings.pacing:
+            return ()
+        return self.abilities.group_paces if group else self.abilities.chat_paces

@@ -1,0 +1,128 @@
+"""The next call that narrows the difference between what one post shows and what it should."""
+
+from typing import NamedTuple
+
+from postgate.domain import events as e
+from postgate.domain import ladder, layout
+from postgate.domain.chat import Chat
+from postgate.domain.head import NEVER
+from postgate.domain.means import Means
+from postgate.domain.post import Post, Watch
+
+
+class Move(NamedTuple):
+    post: str
+    action: e.Action
+    part: int = 0
+    revision: int = 0
+    digest: str = ""
+    message_id: str = ""
+    trigger: e.Trigger = "due"
+    about: e.AttemptStarted | None = None
+
+    @property
+    def starts_a_message(self) -> bool:
+        return self.action == "create" and self.about is None
+
+
+def next_move(chat: Chat, id: str, means: Means, me: int) -> Move | float:
+    """A move, or the time to ask again. Decisions that need no call are recorded on the way."""
+    waits = []
+    for step in (_settle, _show, _tidy):
+        move = step(chat, chat.post(id), means, me)
+        if isinstance(move, Move):
+            return move
+        waits.append(move)
+    return min(waits)
+
+
+def _settle(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
+    doubt = post.doubt
+    if not (doubt and post.unsettled):
+        return NEVER
+    lost = doubt.attempt
+    digests = _laid_out(chat, post, means)
+    wanted = lost.part < len(digests) and not _too_late(post)
+    match rung := ladder.next_rung(doubt, means, chat.now, me, wanted=wanted):
+        case "repeat":
+            return Move(post.id, "create", lost.part, lost.revision, lost.digest, "", rung, lost)
+        case "resend":
+            revision, digest = len(post.revisions), digests[lost.part]
+            return Move(post.id, "create", lost.part, revision, digest, "", rung, lost)
+        case "look" | "placeholder":
+            return Move(post.id, rung, lost.part, about=lost)
+        case "fill" | "fill_marked" | "abandon" | "hold":
+            chat.record(e.DoubtDecided(post.id, rung))
+            return NEVER
+    return rung
+
+
+def _too_late(post: Post) -> bool:
+    """A bubble or prompt that has not appeared by the end of its turn is of no use to anyone."""
+    return post.moot and not post.visible
+
+
+def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
+    if post.doubt or not post.unsettled:
+        return NEVER
+    if chat.now < post.due_at:
+        return post.due_at
+    if _too_late(post) and not post.retired:
+        chat.record(e.PostEnded(post.id, "cancelled", "its turn ended before it was shown"))
+        return NEVER
+    digests = _laid_out(chat, post, means)
+    post, revision, wait = chat.post(post.id), len(post.revisions), NEVER
+    for index, digest in enumerate(digests):
+        part = post.part(index)
+        if part.shows(digest):
+            continue
+        if part.message_id is None:
+            return Move(post.id, "create", index, revision, digest)
+        if part.shown != digest or chat.now >= part.stale_until:
+            return Move(post.id, "edit", index, revision, digest, part.message_id)
+        wait = min(wait, part.stale_until)
+    return Move(post.id, "delete", message_id=post.retired[0]) if post.retired else wait
+
+
+def _tidy(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
+    if post.litter:
+        return Move(post.id, "delete", message_id=post.litter[0], trigger="sweep")
+    if post.watches and not any(_can_sweep(post, watch, means) for watch in post.watches):
+        if post.unsettled or not (post.final or post.ended):
+            return NEVER
+        chat.record(e.CleanupAbandoned(post.id, "there is no way to check for late writes"))
+        return NEVER
+    wait = NEVER
+    for watch in post.watches:
+        if not _can_sweep(post, watch, means):
+            continue
+        lost = watch.attempt
+        # A later send gives the search a newer id to go up to.
+        prompted = not watch.followed_up and chat.lane.created_at > watch.looked_at
+        if chat.now < (watch.due_at or NEVER) and not (prompted and lost.action == "create"):
+            wait = min(wait, watch.due_at or NEVER)
+        elif lost.action == "create":
+            return Move(post.id, "look", lost.part, trigger="sweep", about=lost)
+        else:
+            shown, revision = post.part(lost.part).shown, len(post.revisions)
+            return Move(post.id, "edit", lost.part, revision, shown, lost.message_id, "sweep", lost)
+    return wait
+
+
+def _can_sweep(post: Post, watch: Watch, means: Means) -> bool:
+    lost = watch.attempt
+    if lost.action == "create":
+        return means.find
+    part = post.part(lost.part)
+    same_message = part.message_id == lost.message_id
+    return post.state == "delivered" and same_message and part.stale != part.shown
+
+
+def _laid_out(chat: Chat, post: Post, means: Means) -> tuple[str, ...]:
+    if (digests := post.digests) is None:
+        revision = len(post.revisions)
+        parts = layout.render(post, revision, means.abilities.text)
+        digests = tuple(map(layout.digest_of, parts))
+        lengths = tuple(len(part.text) for part in parts)
+        chat.record(e.PostLaidOut(post.id, revision, lengths, digests))
+    return digests

@@ -1,0 +1,208 @@
+"""Choosing a chat's next call: one at a time, in order, within its waits and paces."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from postgate.domain import events as e
+from postgate.domain import layout, pacing, phrases, posting
+from postgate.domain.chat import Chat
+from postgate.domain.content import PLACEHOLDER, Content
+from postgate.domain.head import NEVER, Hold, held_s
+from postgate.domain.ids import digest
+from postgate.domain.means import Means
+from postgate.domain.moves import Move, next_move
+from postgate.domain.platform import Destination
+from postgate.domain.post import Doubt, Post, Watch
+from postgate.domain.turn import Turn
+
+TYPING_AFTER_S = 0.3  # an answer that comes sooner needs no hint, and would wait behind one
+TYPING_TIMEOUT_S = 2.0
+
+
+@dataclass(frozen=True)
+class Call:
+    """A recorded attempt, with all that is needed to make it."""
+
+    attempt: e.AttemptStarted
+    to: Destination
+    content: Content
+    lost: Doubt | Watch | None = None  # what a look is for
+
+
+class Typing(NamedTuple):
+    to: Destination
+
+
+class Render(NamedTuple):
+    """A post too long to lay out in passing. Plan again once it is rendered."""
+
+    post: Post
+
+
+class Gate(Protocol):
+    """What the planner needs to know of the whole channel."""
+
+    @property
+    def holds(self) -> tuple[Hold, ...]: ...
+
+    def admits(self, *, urgent: bool) -> bool: ...
+
+
+def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Render | None:
+    """Record the next attempt and return it. With none due, note when to look again."""
+    outbox = chat.outbox()
+    if not (outbox or chat.head.threads) or any(post.attempt for post in outbox):
+        return None
+    if _expire(chat, outbox, means, gate):
+        outbox = chat.outbox()
+    urgent = any(post.urgent for post in outbox)
+    if chat.now < (ready_at := _ready_at(chat, means, urgent=urgent)):
+        _look_again(chat, ready_at)
+        return None
+    if not gate.admits(urgent=urgent):
+        return None
+    if heavy := next((post for post in outbox if post.unsettled and layout.is_heavy(post)), None):
+        _look_again(chat, chat.now + 30)
+        return Render(heavy)
+
+    casual_at = _ready_at(chat, means, urgent=False)
+    if urgent and not gate.admits(urgent=False):
+        casual_at = max(casual_at, chat.now + 0.1)
+    move = _choose(chat, outbox, means, me, casual_at)
+    for post in outbox:
+        posting.remove_replaced(chat, post.id)
+    if isinstance(move, Move):
+        return _start(chat, move, means, me)
+    if {post.id for post in chat.outbox()} - {post.id for post in outbox}:
+        return plan(chat, means, me, gate)
+    turn, typing_at = next_typing(chat, means.abilities.typing_lasts_s if means.typing else NEVER)
+    if turn and means.typing and chat.now >= typing_at:
+        chat.lane = replace(chat.lane, free_at=chat.now + TYPING_TIMEOUT_S, typed_at=chat.now)
+        return Typing(Destination(chat.ref.chat, turn.thread))
+    _look_again(chat, min(move, typing_at) if means.typing else move)
+    return None
+
+
+def next_typing(chat: Chat, lasts_s: float) -> tuple[Turn | None, float]:
+    """The turn whose agent is working with nothing to show for it, and when a hint is due."""
+    for turn in chat.running_turns():
+        if turn.owner and not turn.open_prompts and not turn.current("answer"):
+            if chat.lane.typed_at < turn.started_at:
+                return turn, turn.started_at + TYPING_AFTER_S
+            return turn, chat.lane.typed_at + lasts_s * 0.9
+    return None, NEVER
+
+
+def _look_again(chat: Chat, at: float) -> None:
+    chat.lane = replace(chat.lane, send_after=at)
+
+
+def _ready_at(chat: Chat, means: Means, *, urgent: bool) -> float:
+    paces = zip(means.paces(group=chat.head.group), chat.lane.paces, strict=False)
+    paced = (pacing.ready_at(pace, whole_at, urgent=urgent) for pace, whole_at in paces)
+    return max(chat.head.not_before, chat.lane.free_at, *paced)
+
+
+def _expire(chat: Chat, outbox: list[Post], means: Means, gate: Gate) -> bool:
+    before, deadline_s = chat.seq, means.settings.deadline_s
+    for post in outbox:
+        since = post.wanted_at if post.unsettled else max(post.wanted_at, post.settled_at or 0)
+        age_s = chat.now - since
+        if age_s < deadline_s or not (post.final or post.ended):
+            continue
+        if age_s - held_s(chat.head.holds + gate.holds, since, chat.now) < deadline_s:
+            continue
+        if not post.unsettled:
+            chat.record(e.CleanupAbandoned(post.id, "the deadline passed"))
+            continue
+        reason = "not shown before its deadline" + (f": {post.reason}" if post.reason else "")
+        chat.record(e.PostEnded(post.id, "expired", reason))
+        if post.kind == "answer":
+            posting.tell_once(chat, post.thread, "expired", phrases.EXPIRED, deadline_s)
+    return chat.seq > before
+
+
+def _choose(
+    chat: Chat, outbox: list[Post], means: Means, me: int, casual_at: float
+) -> Move | float:
+    """The most pressing move that keeps the order of creates, or when there may be one."""
+    moves: dict[str, Move | float] = {}
+
+    def move_of(post: Post) -> Move | float:
+        if post.id not in moves:
+            moves[post.id] = next_move(chat, post.id, means, me)
+        return moves[post.id]
+
+    def in_doubt() -> bool:
+        return any((now := chat.post(post.id)).doubt and now.unsettled for post in outbox)
+
+    wait = NEVER
+    for post in sorted(outbox, key=lambda post: (0, 0) if post.urgent else (1, post.attempted_at)):
+        if not post.urgent and chat.now < casual_at:
+            return min(wait, casual_at)
+        move = move_of(post)
+        if isinstance(move, Move) and _needs_certainty(move) and in_doubt():
+            continue
+        if isinstance(move, Move) and move.starts_a_message:
+            move = next(
+                first
+                for other in sorted(outbox, key=lambda other: (other.due_at, other.position))
+                if other.thread == post.thread
+                and isinstance(first := move_of(other), Move)
+                and first.starts_a_message
+            )
+        if isinstance(move, Move):
+            if chat.now >= (retry_at := chat.post(move.post).retry_at):
+                return move
+            move = retry_at
+        wait = min(wait, move)
+    return wait
+
+
+def _needs_certainty(move: Move) -> bool:
+    """While one create is unresolved, a search could not tell it from another."""
+    return move.starts_a_message or (move.action == "look" and move.trigger == "sweep")
+
+
+def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
+    post, lost = chat.post(move.post), move.about
+    number = post.attempts + 1
+    same_key = lost and (move.trigger == "repeat" or move.action == "look")
+    attempt = e.AttemptStarted(
+        post.id,
+        number,
+        move.action,
+        owner=me,
+        key=lost.key if lost and same_key else digest(post.id, number, chat.now, length=24),
+        quiet_s=means.abilities.quiet_s,
+        part=move.part,
+        revision=move.revision,
+        digest=move.digest,
+        message_id=move.message_id,
+        trigger="retry" if move.trigger == "due" and post.failures else move.trigger,
+        about=lost.number if lost else 0,
+    )
+    chat.record(attempt)
+    paces = zip_longest(means.paces(group=chat.head.group), chat.lane.paces)
+    spent = tuple(pacing.spend(pace, at or 0.0, chat.now) for pace, at in paces if pace)
+    chat.lane = replace(chat.lane, paces=spent)
+
+    to = Destination(chat.ref.chat, post.thread, post.reply_to if move.part == 0 else "")
+    if lost and move.action == "look":
+        sought = next(each for each in post.lost if each.attempt.number == lost.number)
+        return Call(attempt, to, _content(post, lost, means, marked=False), sought)
+    if move.action in ("create", "edit"):
+        marked = move.trigger == "resend" or post.part(move.part).marked
+        return Call(attempt, to, _content(post, attempt, means, marked=marked))
+    return Call(attempt, to, PLACEHOLDER)
+
+
+def _content(post: Post, attempt: e.AttemptStarted, means: Means, *, marked: bool) -> Content:
+    limit = means.abilities.text
+    parts = layout.render(post, attempt.revision, limit)
+    # Fewer parts than were recorded can only mean that the limit has been raised since.
+    content = parts[attempt.part] if attempt.part < len(parts) else PLACEHOLDER
+    return layout.dressed(content, replace(post.part(attempt.part), marked=marked), limit)
