@@ -58,6 +58,8 @@ class _Reader:
         except yaml.reader.ReaderError as error:
             line = self._text.count("\n", 0, error.position)
             raise self._error(line, "has a control character; save it as UTF-8 text") from None
+        except (ValueError, OverflowError):
+            raise Misconfigured(f"{self._path} has a \\U escape that is no character.") from None
         if len(roots) > 1:
             raise self._error(roots[1].start_mark.line, "a second document; remove the --- above")
         if roots and not isinstance(roots[0], yaml.MappingNode):
