@@ -17,7 +17,7 @@ def anyio_backend():
 def postgres():
     """The URL of a real server. Each xdist worker has its own."""
     if docker_answers():
-        from testcontainers.postgres import PostgresContainer
+        from testcontainers.community.postgres import PostgresContainer
 
         container = PostgresContainer("postgres:15", driver=None)
         with container.with_command("postgres -c max_connections=200"):
