@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import aiohttp
+import anyio
 import httpx
 import msgspec
 from yarl import URL
@@ -79,7 +80,9 @@ class Transport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
-        with _as_httpx_errors():
+        silence_s = request.extensions["timeout"]["read"]
+        # aiohttp's read timeout starts once the request is written, which may be never.
+        with _as_httpx_errors(), anyio.fail_after(CONNECT_TIMEOUT_S + 2 * silence_s):
             response = await self._session.request(
                 request.method,
                 URL(str(url), encoded=True),
@@ -87,9 +90,7 @@ class Transport(httpx.AsyncBaseTransport):
                 data=request.content or None,
                 allow_redirects=False,
                 proxy=_proxy_for(url.scheme, url.host),
-                timeout=aiohttp.ClientTimeout(
-                    connect=CONNECT_TIMEOUT_S, sock_read=request.extensions["timeout"]["read"]
-                ),
+                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=silence_s),
             )
         return httpx.Response(
             response.status, headers=response.raw_headers, stream=_Body(response), request=request
