@@ -1,6 +1,7 @@
 """Content as Bot API parameters. Explicit entities leave Telegram nothing to parse."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -26,14 +27,14 @@ _OPAQUE = ("code", "pre", "link")
 _EMPHASIS = ("bold", "italic", "strike")
 
 # What Telegram removes from a text, before it looks for mentions.
-_REMOVED = "\r\u2028-\u202e\u030a\u0333\u033f"
+_REMOVED = re.compile("[\r\u2028-\u202e\u030a\u0333\u033f]")
 # A web address is matched too, since a name in its path is no mention.
 _ADDRESS_OR_NAME = re.compile(
     r"(?<![^\s(])https?://(?:[a-z0-9]{1,63}(?:-[a-z0-9]{1,63}){0,8}\.){1,8}[a-z]{2,24}/"
     r"[A-Za-z0-9_/.~%@?=&#+-]*"
-    rf"|(?P<name>(?<!\w)@(?:[{_REMOVED}]*[A-Za-z0-9_]){{3,}})"
+    r"|(?P<name>(?<!\w)@[A-Za-z0-9_]{3,})"
 )
-_UNRELIABLE = re.compile(rf"[\s\x00-\x1f\u200b-\u200f\ufeff{_REMOVED}]+")
+_UNRELIABLE = re.compile(rf"[\s\x00-\x1f\u200b-\u200f\ufeff]|{_REMOVED.pattern}")
 
 
 def address(to: Destination) -> Json:
@@ -51,7 +52,7 @@ def render(content: Content) -> Json:
         if span.style != "link" or span.value.lower().startswith(("http://", "https://"))
     ]
     if "@" in text:
-        text, spans = _without_mentions(text, spans)
+        text, spans = _without_mentions(*_cleaned(text, spans))
     params: Json = {"text": text, "link_preview_options": {"is_disabled": True}}
     if spans:
         params["entities"] = _entities(text, spans)
@@ -65,6 +66,17 @@ def render(content: Content) -> Json:
 def reads_as(shown: str, content: Content) -> bool:
     """Whether `shown` is what Telegram's trimming and clean-up could make of the content."""
     return _UNRELIABLE.sub("", shown) == _UNRELIABLE.sub("", render(content)["text"])
+
+
+def _cleaned(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+    gaps = [found.start() for found in _REMOVED.finditer(text)]
+    moved = [
+        Span(
+            s.style, s.start - bisect_left(gaps, s.start), s.end - bisect_left(gaps, s.end), s.value
+        )
+        for s in spans
+    ]
+    return _REMOVED.sub("", text), [span for span in moved if span.start < span.end]
 
 
 def _without_mentions(text: str, spans: list[Span]) -> tuple[str, list[Span]]:

@@ -31,7 +31,7 @@ CONCURRENT_PROBES = 5
 # Without a floor, a create this recent is taken to be among this many ids before a later message.
 RECENT_S = 120
 LOOKBACK = 150
-CLOCK_SLACK_S = 5
+CLOCK_SLACK_S = 30  # `began_at` may be another machine's time
 
 _SUPERGROUPS_BELOW = -(10**12)
 
