@@ -16,6 +16,8 @@ import httpx
 import msgspec
 from yarl import URL
 
+from postgate.adapters.bodies import Body
+
 # The only failures that prove that no byte of the request left.
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
@@ -27,7 +29,7 @@ KEEP_ALIVE_S = 4.0
 
 
 @contextmanager
-def _as_httpx_errors() -> Iterator[None]:
+def as_httpx_errors() -> Iterator[None]:
     """Messages are our own: aiohttp's may quote the URL, which may hold a token."""
     try:
         yield
@@ -45,16 +47,16 @@ def _as_httpx_errors() -> Iterator[None]:
 
 
 @cache
-def _proxy_for(scheme: str, host: str) -> str | None:
+def proxy_for(scheme: str, host: str) -> str | None:
     return None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)
 
 
-class _Body(httpx.AsyncByteStream):
+class _Reply(httpx.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _as_httpx_errors():
+        with as_httpx_errors():
             while chunk := await self._response.content.readany():
                 yield chunk
 
@@ -82,18 +84,18 @@ class Transport(httpx.AsyncBaseTransport):
         url = request.url
         silence_s = request.extensions["timeout"]["read"]
         # aiohttp's read timeout starts once the request is written, which may be never.
-        with _as_httpx_errors(), anyio.fail_after(CONNECT_TIMEOUT_S + 2 * silence_s):
+        with as_httpx_errors(), anyio.fail_after(CONNECT_TIMEOUT_S + 2 * silence_s):
             response = await self._session.request(
                 request.method,
                 URL(str(url), encoded=True),
                 headers=request.headers.multi_items(),
-                data=request.content or None,
+                data=request.extensions.get("chunks") or request.content or None,
                 allow_redirects=False,
-                proxy=_proxy_for(url.scheme, url.host),
+                proxy=proxy_for(url.scheme, url.host),
                 timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=silence_s),
             )
         return httpx.Response(
-            response.status, headers=response.raw_headers, stream=_Body(response), request=request
+            response.status, headers=response.raw_headers, stream=_Reply(response), request=request
         )
 
     async def aclose(self) -> None:
@@ -119,18 +121,27 @@ class Http:
         *,
         timeout_s: float,
         json: Any = None,
+        form: Mapping[str, Any] | None = None,
+        body: Body | None = None,
         params: Mapping[str, str | int] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> AsyncIterator[httpx.Response]:
-        """`timeout_s` bounds each silence of the server, not the whole reply."""
+        """Give at most one of `json`, `form` and `body`.
+
+        `timeout_s` bounds each silence of the server, not the whole reply. Sending a body may take
+        twice as long.
+        """
         body_headers = {} if json is None else {"content-type": "application/json"}
+        if body:
+            body_headers = {"content-type": body.media_type, "content-length": str(body.size)}
         request = httpx.Request(
             method,
             url,
             params=params,
             headers={**self._headers, **body_headers, **(headers or {})},
             content=None if json is None else msgspec.json.encode(json),
-            extensions={"timeout": {"read": timeout_s}},
+            data=form,
+            extensions={"timeout": {"read": timeout_s}, "chunks": body and body.chunks()},
         )
         response = await self._transport.handle_async_request(request)
         try:

@@ -1,0 +1,1 @@
+"""Plumbing that platform adapters have in common."""
