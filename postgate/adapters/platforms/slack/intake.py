@@ -1,0 +1,131 @@
+"""Storing what arrives, and reading from history what arrived while nobody listened.
+
+The cursor is the ts of the newest message before which nothing is missing. Only the listening
+replica moves it, and only once it has caught up.
+"""
+
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+from msgspec import Struct
+
+from postgate.adapters.platforms.shared.calls import UNSTATED_WAIT_S, Failed
+from postgate.adapters.platforms.slack.api import Api
+from postgate.adapters.platforms.slack.events import Reader
+from postgate.adapters.platforms.slack.messages import PAGE_SIZE, Paged, Posted, page_of
+from postgate.domain.platform import Inbox
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+MAX_BACKLOG_S = 24 * 3600
+TRIES = 5
+# Each has its own scope, and one that is missing would fail a call for all four.
+_KINDS = ("im", "mpim", "private_channel", "public_channel")
+
+
+class _Chat(Struct):
+    id: str
+
+
+class _Chats(Paged):
+    channels: list[_Chat]
+
+
+class Intake:
+    def __init__(self, api: Api, reader: Reader) -> None:
+        self._api = api
+        self._reader = reader
+        self._newest = "0"
+        self._caught_up = False
+
+    async def take(self, payload: Any, inbox: Inbox) -> dict[str, str] | None:
+        """Store it, and return what the acknowledgement should carry."""
+        item, ts, reply = self._reader.arrival(payload)
+        if item:
+            self._saw(ts or "0")
+            await inbox.store([item], self._newest if self._caught_up and ts else None)
+        return {"text": reply} if reply else None
+
+    async def follow(self, inbox: Inbox) -> None:
+        """Catch up, then let `take` move the cursor until cancelled. Events must be flowing."""
+        cursor = inbox.cursor
+        self._saw(cursor or f"{time.time():.6f}")
+        try:
+            if cursor is None or await self._catch_up(inbox, cursor):
+                self._caught_up = True
+                await inbox.store([], self._newest)
+            await anyio.sleep_forever()
+        finally:
+            self._caught_up = False
+
+    def _saw(self, ts: str) -> None:
+        self._newest = max(self._newest, ts, key=float)
+
+    async def _catch_up(self, inbox: Inbox, cursor: str) -> bool:
+        """Whether nothing is left that another try could read."""
+        since = max(float(cursor), time.time() - MAX_BACKLOG_S)
+        failures: list[Failed] = []
+        async for chat in self._chats(failures):
+            missed: dict[str, Posted] = {}
+            try:
+                async for message in self._missed(chat, since):
+                    missed[message.ts] = message
+            except Failed as failed:
+                failures.append(failed)
+            in_order = sorted(missed, key=float)
+            if items := [item for ts in in_order if (item := self._reader.item(chat, missed[ts]))]:
+                await inbox.store(items)
+                self._saw(in_order[-1])
+        for reason in {str(failure) for failure in failures}:
+            log.warning("Could not read all that was written in Slack meanwhile: %s", reason)
+        return all(failure.for_good for failure in failures)
+
+    async def _chats(self, failures: list[Failed]) -> AsyncIterator[str]:
+        for kind in _KINDS:
+            listing = partial(self._api.call, "users.conversations", _Chats, types=kind)
+            cursor: str | None = ""
+            while cursor is not None:
+                try:
+                    page = await _patiently(
+                        partial(listing, cursor=cursor, limit=PAGE_SIZE, exclude_archived=True)
+                    )
+                except Failed as failed:
+                    failures.append(failed)
+                    break
+                for chat in page.channels:
+                    yield chat.id
+                cursor = page.response_metadata.next_cursor or None
+
+    async def _missed(self, chat: str, since: float, thread: str = "") -> AsyncIterator[Posted]:
+        # A chat is read past `since`, to the end of the page: older messages may have new replies.
+        oldest = f"{since:.6f}" if thread else ""
+        cursor = ""
+        while True:
+            messages, cursor = await _patiently(
+                partial(page_of, self._api, chat, thread, cursor, oldest)
+            )
+            for message in messages:
+                if float(message.ts) > since:
+                    yield message
+                if not thread and float(message.latest_reply or 0) > since:
+                    async for reply in self._missed(chat, since, message.ts):
+                        yield reply
+            if not cursor or (not thread and messages and float(messages[-1].ts) <= since):
+                return
+
+
+async def _patiently(read: Callable[[], Awaitable[T]]) -> T:
+    """Raising would close the socket as well, and any large workspace meets the rate limit."""
+    for _ in range(TRIES - 1):
+        try:
+            return await read()
+        except Failed as failed:
+            if failed.for_good:
+                raise
+            await anyio.sleep(failed.wait_s or UNSTATED_WAIT_S)
+    return await read()
