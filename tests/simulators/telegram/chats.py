@@ -40,6 +40,7 @@ class Posted:
     reply_to: "Posted | None" = field(default=None, repr=False)
     fields: dict = field(default_factory=dict)  # more of the Bot API's Message, such as `photo`
     date: int = field(default_factory=lambda: int(time.time()))
+    file: tuple | None = field(default=None, repr=False)  # name, media type, bytes
     silent: bool = False
     by_script: bool = False
     hidden: bool = False  # from the bot, by privacy mode

@@ -1,0 +1,1 @@
+"""What the kit checks. Each check is named for what it expects."""
