@@ -6,17 +6,21 @@ import html
 import itertools
 import json
 import time
+from contextlib import suppress
 from urllib.parse import urlencode
 
+import aiohttp
 from aiohttp import WSMsgType, web
 
 from tests.simulators.slack import blocks
 from tests.simulators.slack.methods import APP, BOT_USER, KINDS, TEAM, Methods
 
+SIGNING_SECRET = "0d15ea5e5ec2e75ec2e70d15ea5e0001"
+# Slack retries at once, after a minute and after five. Here a minute is a tenth of a second.
+RETRIES_S = (0, 0.1, 0.5)
+
 
 class Events(Methods):
-    signing_secret = "8f742231b10e8888abcd99aaabbb85a5"
-
     def __init__(self):
         super().__init__()
         self.envelopes = []  # all that were made, whether or not they could be delivered
@@ -24,7 +28,10 @@ class Events(Methods):
         self.connections = 0
         self.hanging_connects = 0
         self.sends_app_mention = True
-        self._sockets = {}  # socket: its queue of frames; a deaf socket is not among them
+        self._sockets = {}  # socket: its queue of frames
+        self.request_url = None  # with one, payloads go there and not to a socket
+        self.deliveries = set()
+        self._unacknowledged = {}
         self._tickets = set()
         self._numbers = itertools.count(1)
 
@@ -101,11 +108,34 @@ class Events(Methods):
             "retry_attempt": 0,
         }
         self.envelopes.append(envelope)
-        self.send_frame(json.dumps(envelope))
+        self._deliver(envelope)
         return envelope
 
     def redeliver(self, envelope):
-        self.send_frame(json.dumps({**envelope, "retry_attempt": 1, "retry_reason": "timeout"}))
+        self._deliver({**envelope, "retry_attempt": 1, "retry_reason": "timeout"})
+
+    def _deliver(self, envelope):
+        if self.request_url:
+            self.deliveries.add(asyncio.create_task(self._push(envelope)))
+        elif self._sockets:
+            if envelope["type"] == "events_api":  # nothing else is ever retried
+                self._unacknowledged[envelope["envelope_id"]] = envelope
+            self.send_frame(json.dumps(envelope))
+
+    async def _push(self, envelope):
+        retries = RETRIES_S if envelope["type"] == "events_api" else ()
+        for pause_s in (0, *retries):
+            await asyncio.sleep(pause_s)
+            headers, body = self.webhook(envelope)
+            with suppress(aiohttp.ClientError):
+                async with aiohttp.request(
+                    "POST", self.request_url, headers=headers, data=body
+                ) as reply:
+                    if reply.status == 200:
+                        self.acks[envelope["envelope_id"]] = json.loads(
+                            await reply.read() or "null"
+                        )
+                        return
 
     def send_frame(self, text):
         """To one socket. With none open it is lost, which is the worst that Slack may do."""
@@ -114,10 +144,6 @@ class Events(Methods):
 
     def ask_to_reconnect(self, reason="refresh_requested"):
         self.send_frame(json.dumps({"type": "disconnect", "reason": reason}))
-
-    def go_deaf(self):
-        """Open sockets stay open, but carry nothing more in either direction."""
-        self._sockets.clear()
 
     def webhook(self, envelope, *, at=None, secret=None):
         """The headers and body with which the Events API would deliver the same payload."""
@@ -129,7 +155,7 @@ class Events(Methods):
         else:
             body = urlencode(payload)
         stamp = str(int(at or time.time()))
-        key = (secret or self.signing_secret).encode()
+        key = (secret or SIGNING_SECRET).encode()
         digest = hmac.new(key, f"v0:{stamp}:{body}".encode(), "sha256").hexdigest()
         signed = {"x-slack-request-timestamp": stamp, "x-slack-signature": f"v0={digest}"}
         return {"content-type": media_type, **signed}, body.encode()
@@ -137,7 +163,7 @@ class Events(Methods):
     def apps_connections_open(self, params):
         ticket = f"ticket-{next(self._numbers)}-c0ffee"
         self._tickets.add(ticket)
-        return {"url": f"ws{self.url.removeprefix('http')}/link/?ticket={ticket}"}
+        return {"url": f"ws{self.public_url.removeprefix('http')}/link/?ticket={ticket}"}
 
     async def serve_socket(self, request):
         if (ticket := request.query.get("ticket")) not in self._tickets:
@@ -146,11 +172,13 @@ class Events(Methods):
         if self.hanging_connects:
             self.hanging_connects -= 1
             await asyncio.Event().wait()
-        socket = web.WebSocketResponse(autoping=False, autoclose=False)
+        socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.connections += 1
         frames = self._sockets[socket] = asyncio.Queue()
         frames.put_nowait(json.dumps({"type": "hello", "num_connections": len(self._sockets)}))
+        for envelope in list(self._unacknowledged.values()):
+            self.redeliver(envelope)
         writer = asyncio.create_task(self._write_frames(socket, frames))
         try:
             await self._read_frames(socket)
@@ -165,10 +193,7 @@ class Events(Methods):
 
     async def _read_frames(self, socket):
         async for frame in socket:
-            if socket not in self._sockets:
-                continue
-            if frame.type is WSMsgType.PING:
-                await socket.pong(frame.data)
-            elif frame.type is WSMsgType.TEXT:
+            if frame.type is WSMsgType.TEXT:
                 ack = json.loads(frame.data)
                 self.acks[ack["envelope_id"]] = ack.get("payload")
+                self._unacknowledged.pop(ack["envelope_id"], None)

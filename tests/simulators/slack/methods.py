@@ -1,6 +1,8 @@
 """The workspace's state and the Web API's methods. Parameters arrive as strings."""
 
+import copy
 import json
+import mimetypes
 import time
 from collections import defaultdict
 
@@ -29,6 +31,7 @@ class Methods:
         self.scopes = set(SCOPES)
         self.chats = {"D0ADA": {}, "D0BO": {}, "C0TEAM": {}}  # chat: {ts: message}, oldest first
         self.archived = set()
+        self.versions = defaultdict(dict)  # chat: {ts: each state of a message of the bot}
         self.files = {}
         self.file_bytes = {}
         self.ephemeral = []
@@ -69,7 +72,9 @@ class Methods:
         if chat in self.archived:
             raise ApiError("is_archived")
         author = {"user": BOT_USER, "bot_id": BOT_ID, "app_id": APP}
-        return self.add(chat, {**author, "thread_ts": params.get("thread_ts"), **fields})
+        message = self.add(chat, {**author, "thread_ts": params.get("thread_ts"), **fields})
+        self.versions[chat][message["ts"]] = [copy.deepcopy(message)]
+        return message
 
     def _body(self, params):
         body = {"text": params.get("text", "")[:40_000]}
@@ -116,6 +121,7 @@ class Methods:
         body, before = self._body(params), dict(message)
         message.pop("blocks", None)
         message |= body
+        self.versions[chat][message["ts"]].append(copy.deepcopy(message))
         self.mentioned[chat, message["ts"]] += blocks.mentions(params, body.get("blocks", []))
         self.announce_change(chat, message, before)
         return {"channel": chat, "ts": message["ts"], "text": message["text"], "message": message}
@@ -173,7 +179,7 @@ class Methods:
 
     def new_file(self, name, size, **fields):
         id = f"F{len(self.files):06}"
-        address = f"{self.url}/files-pri/{id}"
+        address = f"{self.public_url}/files-pri/{id}"
         links = {"url_private": address, "url_private_download": address}
         self.files[id] = {"id": id, "name": name, "size": size, **links, **fields}
         return self.files[id]
@@ -187,8 +193,11 @@ class Methods:
         self._need("files:write")
         if int(params["length"]) < 1:
             raise ApiError("invalid_arguments")
-        id = self.new_file(params["filename"], int(params["length"]))["id"]
-        return {"file_id": id, "upload_url": f"{self.url}/upload/{id}"}
+        name = params["filename"]
+        id = self.new_file(name, int(params["length"]), mimetype=mimetypes.guess_type(name)[0])[
+            "id"
+        ]
+        return {"file_id": id, "upload_url": f"{self.public_url}/upload/{id}"}
 
     def files_completeUploadExternal(self, params):
         self._need("files:write")

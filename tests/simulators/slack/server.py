@@ -1,11 +1,10 @@
-"""The HTTP side: tokens, rate limits, faults and files."""
+"""The HTTP side: tokens, rate limits and files."""
 
 import asyncio
 import json
 import math
 import time
 from collections import defaultdict, deque
-from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -14,6 +13,8 @@ from tests.simulators.slack.blocks import ApiError
 from tests.simulators.slack.events import Events
 from tests.simulators.slack.methods import BOT_USER
 
+TOKEN = "xoxb-1-2-5ec2e7b07b07"
+APP_TOKEN = "xapp-1-A0APP-1-5ec2e75ec2e7"
 # Calls a minute, for each method, across the workspace.
 _TIERS = {
     "chat.update": 50,
@@ -29,62 +30,32 @@ _TIERS = {
 }
 
 
-@dataclass(frozen=True)
-class Fault:
-    """An `error` inside a 200, a 429 with `wait_s`, a bare `status`, or else a lost reply."""
-
-    error: str = ""
-    wait_s: int = 0
-    status: int = 0
-    applied: bool = False
-
-
 class SlackSimulator(Events):
-    app_token = "xapp-1-A0APP-1-5ec2e75ec2e7"
-
     def __init__(self, *, enforce_rates=False):
         super().__init__()
-        self.token = "xoxb-1-2-5ec2e7b07b07"
+        self.token = TOKEN
         self.expired_tokens = set()
         self.enforce_rates = enforce_rates
         self.calls = []  # (method, parameters)
         self.redirect_files_to = None
-        self._faults = defaultdict(deque)
         self._recent = defaultdict(deque)
-        self._port = 0
-
-    @property
-    def url(self):
-        return f"http://127.0.0.1:{self._port}"
 
     async def __aenter__(self):
-        await self.come_back()
+        self._web = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._listener = await asyncio.get_running_loop().create_server(self._web, "127.0.0.1", 0)
+        self.url = f"http://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
+        self.public_url = self.url
         return self
 
     async def __aexit__(self, *error):
-        await self.go_down()
-
-    async def come_back(self):
-        self._web = web.Server(self._handle, handler_cancellation=True, access_log=None)
-        loop = asyncio.get_running_loop()
-        self._listener = await loop.create_server(self._web, "127.0.0.1", self._port)
-        self._port = self._listener.sockets[0].getsockname()[1]
-
-    async def go_down(self):
         self._listener.close()
-        await self.break_connections()
-        await self._web.shutdown(1)
-
-    async def break_connections(self):
-        self.go_deaf()
+        for delivery in self.deliveries:
+            delivery.cancel()
+        await asyncio.gather(*self.deliveries, return_exceptions=True)
         for connection in self._web.connections:
             if connection.transport:
                 connection.transport.abort()
-        await asyncio.sleep(0.01)  # lets clients in this process see their connections close
-
-    def fail(self, method, fault, times=1):
-        """`method` may also be "upload"."""
-        self._faults[method].extend([fault] * times)
+        await self._web.shutdown(1)
 
     def rotate_token(self):
         self.expired_tokens.add(self.token)
@@ -97,31 +68,33 @@ class SlackSimulator(Events):
         return [blocks.visible_text(message) for message in self.posted(chat)]
 
     async def _handle(self, request):
+        self.public_url = f"http://{request.host}"  # a proxy's, if there is one
         area, _, name = request.path.strip("/").partition("/")
         if area == "link":
             return await self.serve_socket(request)
         if area == "files-pri":
             return self._download(request, name)
-        if area not in ("api", "upload"):
+        if area == "upload":
+            return self._keep(name, await request.content.read())
+        if area != "api":
             return web.Response(status=404)
-        method = name if area == "api" else area
-        params = await (_parameters(request) if area == "api" else request.content.read())
-        self.calls.append((method, params))
-        fault = self._faults[method].popleft() if self._faults[method] else self._limit(method)
-        if not fault or fault.applied:
-            reply = self._call(request, name, params) if area == "api" else self._keep(name, params)
-        return _failing(request, fault) if fault else reply
+        params = await _parameters(request)
+        self.calls.append((name, params))
+        if wait_s := self._wait_for(name):
+            reply = {"ok": False, "error": "ratelimited"}
+            return web.json_response(reply, status=429, headers={"Retry-After": str(wait_s)})
+        return self._call(request, name, params)
 
-    def _limit(self, method):
+    def _wait_for(self, method):
         if not (self.enforce_rates and method in _TIERS):
-            return None
+            return 0
         recent, now = self._recent[method], time.monotonic()
         while recent and recent[0] <= now - 60:
             recent.popleft()
         if len(recent) >= _TIERS[method]:
-            return Fault(wait_s=math.ceil(recent[0] + 60 - now))
+            return math.ceil(recent[0] + 60 - now)
         recent.append(now)
-        return None
+        return 0
 
     def _call(self, request, method, params):
         try:
@@ -139,9 +112,9 @@ class SlackSimulator(Events):
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         if token in self.expired_tokens:
             raise ApiError("token_expired")
-        if token not in (self.token, self.app_token):
+        if token not in (self.token, APP_TOKEN):
             raise ApiError("invalid_auth" if token else "not_authed")
-        if (token == self.app_token) != (method == "apps.connections.open"):
+        if (token == APP_TOKEN) != (method == "apps.connections.open"):
             raise ApiError("not_allowed_token_type")
 
     def _keep(self, id, data):
@@ -165,14 +138,3 @@ async def _parameters(request):
         return {}  # methods that read ignore a JSON body
     fields = json.loads(await request.read() or "{}")
     return {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
-
-
-def _failing(request, fault):
-    if fault.wait_s:
-        reply, headers = {"ok": False, "error": "ratelimited"}, {"Retry-After": str(fault.wait_s)}
-        return web.json_response(reply, status=429, headers=headers)
-    if fault.error:
-        return web.json_response({"ok": False, "error": fault.error})
-    if not fault.status:
-        request.transport.abort()
-    return web.Response(status=fault.status or 500, text="<html>Server Error</html>")

@@ -76,10 +76,11 @@ class Slack:
         return Identity(f"{bot.team_id}:{bot.user_id}", f"@{bot.user} in {bot.team}")
 
     async def listen(self, inbox: Inbox) -> None:
+        ping_s = self._settings.ping_s
         if app_token := self._settings.app_token:
             while True:
-                url = await socket_mode.address(self._api, app_token.get_secret_value())
-                await socket_mode.serve(url, self._intake, inbox, self._settings.ping_s)
+                url = await socket_mode.address(self._api, app_token, timeout_s=ping_s)
+                await socket_mode.serve(url, self._intake, inbox, ping_s)
         inbox.heard(math.inf)
         await self._intake.follow(inbox)
 

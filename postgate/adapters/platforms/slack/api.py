@@ -63,13 +63,23 @@ class Api:
         self.scopes: frozenset[str] | None = None  # as of the last auth.test, if Slack said
         self._base = f"{str(settings.api_base).rstrip('/')}/api/"
 
-    async def call(self, method: str, shape: type[T], /, *, token: str = "", **params: Any) -> T:
+    async def call(
+        self,
+        method: str,
+        shape: type[T],
+        /,
+        *,
+        token: str = "",
+        timeout_s: float = calls.CALL_TIMEOUT_S,
+        **params: Any,
+    ) -> T:
         """Raises Failed. Every method takes a form, but only some take JSON."""
         token = token or await self.token.get()
         response, body = await calls.request(
             self.http,
             "POST",
             self._base + method,
+            timeout_s=timeout_s,
             form={name: _encoded(value) for name, value in params.items() if value != ""},
             headers={"authorization": f"Bearer {token}"},
         )

@@ -58,7 +58,7 @@ async def receiving(api: Api, settings: SlackSettings) -> Finding:
         return Finding("ok", "receiving by the Events API; Slack checks the request URL itself")
     try:
         # Connecting would take a share of the events away from a running gateway.
-        await socket_mode.address(api, settings.app_token.get_secret_value())
+        await socket_mode.address(api, settings.app_token, settings.ping_s)
     except PostgateError as error:
         return Finding("problem", f"app_token cannot open a socket: {error}")
     return Finding("ok", "receiving by Socket Mode")

@@ -3,8 +3,11 @@
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 from msgspec import Struct
+from pydantic import SecretStr
 
+from postgate.adapters.agents.tasks import side_tasks
 from postgate.adapters.platforms.shared import calls, sockets
 from postgate.adapters.platforms.slack.api import Api
 from postgate.adapters.platforms.slack.intake import Intake
@@ -26,10 +29,12 @@ class _Frame(Struct):
     reason: str = ""
 
 
-async def address(api: Api, app_token: str) -> str:
+async def address(api: Api, app_token: SecretStr, timeout_s: float) -> str:
     """It serves one connection, and is as secret as a token."""
     with calls.for_operator("Slack"):
-        return (await api.call("apps.connections.open", _Address, token=app_token)).url
+        token = app_token.get_secret_value()
+        reply = await api.call("apps.connections.open", _Address, token=token, timeout_s=timeout_s)
+    return reply.url
 
 
 async def serve(url: str, intake: Intake, inbox: Inbox, ping_s: float) -> None:
@@ -38,17 +43,13 @@ async def serve(url: str, intake: Intake, inbox: Inbox, ping_s: float) -> None:
         if (first := _parsed(await socket.receive(HELLO_TIMEOUT_S))).type != "hello":
             _check_reason(first)
             raise Unreachable("Slack opened the socket without a hello")
-        try:
-            async with anyio.create_task_group() as background:
-                background.start_soon(intake.follow, inbox)
-                background.start_soon(_report_hearing, inbox, ping_s)
-                await _receive(socket, intake, inbox)
-                background.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise _first(group) from None
+        async with side_tasks() as tasks:
+            tasks.start_soon(intake.follow, inbox)
+            tasks.start_soon(_report_hearing, inbox, ping_s)
+            await _receive(socket, intake, inbox, tasks)
 
 
-async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox) -> None:
+async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox, tasks: TaskGroup) -> None:
     room = anyio.Semaphore(MAX_IN_FLIGHT)
 
     async def handle(frame: _Frame) -> None:
@@ -59,11 +60,12 @@ async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox) -> None
         )
         room.release()
 
-    async with anyio.create_task_group() as handlers:
-        while (frame := _parsed(await socket.receive())).type != "disconnect":
-            if frame.envelope_id:
-                await room.acquire()
-                handlers.start_soon(handle, frame)
+    while (frame := _parsed(await socket.receive())).type != "disconnect":
+        if frame.envelope_id:
+            await room.acquire()
+            tasks.start_soon(handle, frame)
+    for _ in range(MAX_IN_FLIGHT):  # lets every frame in flight be acknowledged
+        await room.acquire()
     _check_reason(frame)
 
 
@@ -81,7 +83,3 @@ def _parsed(data: str | bytes) -> _Frame:
 def _check_reason(frame: _Frame) -> None:
     if frame.reason == "link_disabled":
         raise Misconfigured("Socket Mode is turned off in the Slack app's settings")
-
-
-def _first(error: Exception) -> Exception:
-    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
