@@ -3,19 +3,18 @@
 from typing import Any
 
 import anyio
-from anyio.abc import TaskGroup
 from msgspec import Struct
 from pydantic import SecretStr
 
 from postgate.adapters.agents.tasks import side_tasks
 from postgate.adapters.platforms.shared import calls, sockets
+from postgate.adapters.platforms.shared.handlers import handling
 from postgate.adapters.platforms.slack.api import Api
 from postgate.adapters.platforms.slack.intake import Intake
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.platform import Inbox
 
 HELLO_TIMEOUT_S = 20.0
-MAX_IN_FLIGHT = 256
 
 
 class _Address(Struct):
@@ -46,27 +45,22 @@ async def serve(url: str, intake: Intake, inbox: Inbox, ping_s: float) -> None:
         async with side_tasks() as tasks:
             tasks.start_soon(intake.follow, inbox)
             tasks.start_soon(_report_hearing, inbox, ping_s)
-            await _receive(socket, intake, inbox, tasks)
+            await _receive(socket, intake, inbox)
 
 
-async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox, tasks: TaskGroup) -> None:
-    room = anyio.Semaphore(MAX_IN_FLIGHT)
-
+async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox) -> None:
     async def handle(frame: _Frame) -> None:
-        # Tasks start in order and nothing is awaited before the store, so order is kept.
+        # Nothing is awaited before the store, so order is kept.
         reply = await intake.take(frame.payload, inbox)
         await socket.send_json(
             {"envelope_id": frame.envelope_id, **({"payload": reply} if reply else {})}
         )
-        room.release()
 
-    while (frame := _parsed(await socket.receive())).type != "disconnect":
-        if frame.envelope_id:
-            await room.acquire()
-            tasks.start_soon(handle, frame)
-    for _ in range(MAX_IN_FLIGHT):  # lets every frame in flight be acknowledged
-        await room.acquire()
-    _check_reason(frame)
+    async with handling() as handlers:
+        while (frame := _parsed(await socket.receive())).type != "disconnect":
+            if frame.envelope_id:
+                await handlers.start(handle, frame)
+        _check_reason(frame)
 
 
 async def _report_hearing(inbox: Inbox, ping_s: float) -> None:
