@@ -7,7 +7,7 @@ import pytest
 from postgate.adapters.agents.acp import ACP
 from postgate.testing import RecordingReply, make_request, run_agent
 from tests.simulators.real_hermes import real_hermes_acp
-from tests.simulators.scripted_agent import broken_off, eventually
+from tests.simulators.scripted_agent import Undecided, broken_off, eventually
 
 
 def gateway(peer):
@@ -36,6 +36,16 @@ async def test_it_shows_steps_asks_for_approval_and_stops(peer):
             await eventually(lambda: reply.texts)
         await peer.until("cancelled")
         assert (await run_agent(agent, "hi", session=reply.session)).texts == ["You said: hi"]
+
+
+async def test_the_conversation_goes_on_after_a_stop_during_an_approval(peer):
+    """Hermes answers that prompt with an error, and would queue every later one for good."""
+    async with gateway(peer) as agent:
+        async with broken_off(agent, make_request("approval"), reply := Undecided(), stop=True):
+            await eventually(lambda: reply.prompts)
+        reply = await run_agent(agent, "hi", session=reply.session)
+    assert reply.answer.startswith("You said: ")
+    assert peer.seen("deploy") == []
 
 
 async def test_a_lost_session_is_replaced_and_the_next_gateway_reloads_the_new_one(peer):

@@ -28,6 +28,8 @@ MAX_BYTES = 512 * 1024 * 1024
 MAX_STRAY_LINES = 100  # banners and log lines, which some agents let slip into their output
 MAX_OPEN_REQUESTS = 16
 
+MESSAGES_IN_A_ROW = 100  # before other tasks get a turn: reading buffered lines never waits
+
 Told = Callable[[Json], None]
 Asked = Callable[[str, Json], Awaitable[Json]]
 
@@ -84,7 +86,7 @@ class Connection:
         """Call off the prompt that was abandoned, and wait for the agent to end it."""
         await self._send(method="session/cancel", params={"sessionId": session_id})
         await self._dismiss_open_requests()
-        await self._listen(ignore, dismiss)
+        self._result("session/cancel", await self._listen(ignore, dismiss))
 
     async def rest(self, told: Told = ignore) -> None:
         """Listen to the agent between calls, until cancelled."""
@@ -148,6 +150,8 @@ class Connection:
 
     async def _receive(self) -> Json:
         while True:
+            if self._messages % MESSAGES_IN_A_ROW == 0:
+                await anyio.lowlevel.checkpoint()
             line = await self.process.read_line()
             self._messages += 1
             self._bytes += len(line)

@@ -92,7 +92,7 @@ class Session:
             with anyio.move_on_after(CANCEL_WAIT_S, shield=True), suppress(PostgateError):
                 if not self.connection.settled:
                     await self.connection.cancel(state["id"])
-                self._remembered = state
+                    self._remembered = state  # only a process that stopped cleanly is kept
             raise
         self._remembered = state
         return result.get("stopReason")
