@@ -4,9 +4,8 @@ from postgate.adapters.platforms.telegram import Telegram
 from postgate.domain.platform import Destination
 from postgate.testing.conformance import Attachment, HttpHarness, Peer, Reply, Shown
 from tests.simulators.telegram import ADA, SUPERGROUP, TelegramSimulator
+from tests.simulators.telegram.server import WRITES
 from tests.simulators.telegram.simulator import TOKEN
-
-WRITES = ("sendMessage", "sendPhoto", "sendDocument", "editMessageText", "deleteMessage")
 
 
 class TelegramHarness(HttpHarness):

@@ -2,6 +2,7 @@
 
 import atexit
 import hmac
+import io
 import itertools
 import json
 import subprocess
@@ -21,6 +22,7 @@ from tests.peers import free_port, peer_environment
 
 SECRET = "test-only"
 PASSWORD = "test-only-password"
+VOICE = "org.matrix.msc3245.voice"
 LIFTED = {"per_second": 10_000, "burst_count": 10_000}
 
 
@@ -146,6 +148,7 @@ class Shown:
     thread: str
     reply_to: str
     deleted: bool
+    content: dict  # as first sent
 
     @property
     def text(self):
@@ -195,6 +198,20 @@ class Person:
             threaded = {"rel_type": "m.thread", "event_id": thread, "is_falling_back": not reply_to}
             content["m.relates_to"] |= threaded
         return await self.send(room, content)
+
+    async def send_file(self, room, name, media_type, data, voice=False, **more):
+        upload = self.client.upload(io.BytesIO(data), media_type, name, filesize=len(data))
+        kind = media_type.partition("/")[0]
+        content = {
+            "msgtype": f"m.{kind}" if kind in ("image", "audio", "video") else "m.file",
+            "body": name,
+            "url": _ok((await upload)[0]).content_uri,
+            "info": {"mimetype": media_type, "size": len(data)},
+        }
+        return await self.send(room, content | ({VOICE: {}} if voice else {}) | more)
+
+    async def download(self, mxc):
+        return _ok(await self.client.download(mxc)).body
 
     async def edit(self, room, event_id, text):
         new = {"msgtype": "m.text", "body": text}
@@ -283,6 +300,7 @@ def _shown(event, relation):
         thread=relation["event_id"] if threaded else "",
         reply_to=reply.get("event_id", ""),
         deleted="redacted_because" in event.get("unsigned", {}),
+        content=event["content"],
     )
 
 

@@ -1,5 +1,6 @@
 """Faults for any platform that is reached by HTTP and WebSockets."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 
@@ -41,7 +42,9 @@ class HttpHarness(Harness):
 
     def fail_randomly(self, chances: Mapping[Fault, float]) -> None:
         for fault, chance in chances.items():
-            self.proxy.inject(self._in_http(fault), when=self.is_write, chance=chance)
+            self.proxy.inject(
+                self._in_http(fault), when=self.is_write, times=math.inf, chance=chance
+            )
 
     def heal(self) -> None:
         self.proxy.heal()

@@ -10,7 +10,7 @@ from postgate.adapters.platforms.matrix import Matrix
 from postgate.domain.content import Content
 from postgate.domain.errors import Unreachable
 from postgate.domain.platform import Destination
-from tests.simulators.proxy import Proxy
+from postgate.testing.conformance.proxy import Proxy
 from tests.simulators.synapse import shared_synapse
 
 

@@ -5,12 +5,12 @@ from postgate.adapters.platforms.matrix import Matrix
 from postgate.domain import platform as contract
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.platform import Pace
+from postgate.testing.conformance.proxy import Fault, Reply
 from tests.adapters.platforms.matrix_stage import (
     forbid,
     open_stage,
     settings,
 )
-from tests.simulators.proxy import Fault, Reply
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ async def stage():
 
 def test_it_has_the_abilities_that_the_core_looks_for():
     bot = Matrix(settings())
-    for ability in ("CanEdit", "CanDelete", "CanFind", "CanType", "CanDiagnose"):
+    for ability in ("CanEdit", "CanDelete", "CanFind", "CanType", "CanDiagnose", "CanSendFiles"):
         assert isinstance(bot, getattr(contract, ability))
 
 

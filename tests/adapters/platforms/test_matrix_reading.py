@@ -90,15 +90,30 @@ async def test_a_thread_is_addressed_once_the_bot_talks_in_it(stage):
     assert (after.thread, after.addressed, after.quote) == (root, True, None)
 
 
-async def test_notices_come_from_bots_and_media_cannot_be_read(stage):
-    room = await stage.room()
-    picture = {"msgtype": "m.image", "body": "cat.png", "url": "mxc://localhost/cat"}
+async def test_notices_and_another_postgate_are_bots(stage):
+    other = stage.server.register("Other Bot")
+    room = await stage.room(await stage.person(other))
+    other_bot = await stage.adapter(token=other.token)
     async with stage.listening() as inbox:
         notice = await stage.ada.send(room, {"msgtype": "m.notice", "body": "build passed"})
-        assert (await inbox.gets(notice)).sender.is_bot
-        assert (
-            "only read text" in (await inbox.gets(await stage.ada.send(room, picture))).unreadable
-        )
+        answer = await other_bot.create(Destination(room), Content("Post Bot: hi"), key())
+        for event_id in (notice, answer.message_id):
+            assert (await inbox.gets(event_id)).sender.is_bot
+
+
+async def test_a_file_has_a_caption_only_if_its_name_is_given_apart(stage):
+    room = await stage.room()
+    cat = room, "cat.png", "image/png", b"cat"
+    place = {"msgtype": "m.location", "body": "here", "geo_uri": "geo:0,0"}
+    elsewhere = {"msgtype": "m.file", "body": "a.pdf", "url": f"{stage.server.url}/a.pdf"}
+    async with stage.listening() as inbox:
+        bare = await inbox.gets(await stage.ada.send_file(*cat, info="wrong"))
+        captioned = await inbox.gets(await stage.ada.send_file(*cat, body="Who?", filename="c.png"))
+        for content in (place, elsewhere):
+            unread = await inbox.gets(await stage.ada.send(room, content))
+            assert (bool(unread.unreadable), unread.files) == (True, ())
+    assert (bare.text, bare.files[0].name) == ("", "cat.png")
+    assert (captioned.text, captioned.files[0].name) == ("Who?", "c.png")
 
 
 async def test_an_encrypted_group_is_told_once(stage):

@@ -6,6 +6,9 @@ from postgate.domain.content import Content, Span
 from postgate.domain.errors import Misconfigured
 from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unknown
 from postgate.domain.platform import Destination
+from postgate.testing.conformance import Attachment
+from postgate.testing.conformance.proxy import Fault, Reply
+from postgate.testing.conformance.stage import upload_of
 from tests.adapters.platforms.matrix_stage import (
     forbid,
     key,
@@ -13,7 +16,6 @@ from tests.adapters.platforms.matrix_stage import (
     path_has,
 )
 from tests.simulators import proxy as faults
-from tests.simulators.proxy import Fault, Reply
 from tests.simulators.synapse import Synapse
 
 
@@ -166,3 +168,16 @@ async def test_synapses_default_limit_is_the_declared_pace():
     assert sent >= pace.burst - 1  # joining the room counts too
     assert outcome.scope == "account"
     assert 0 < outcome.wait_s <= pace.interval_s
+
+
+async def test_an_upload_that_fails_has_shown_nothing(stage):
+    call = (
+        Destination(await stage.room()),
+        upload_of(Attachment("a.txt", "text/plain", b"a")),
+        key(),
+    )
+    stage.proxy.inject(faults.DROP_REPLY, when=path_has("/upload"))
+    assert isinstance(await stage.bot.create_file(*call), NotSent)
+    stage.proxy.inject(Fault(False, Reply(413, b"<html>")), when=path_has("/upload"))
+    assert (await stage.bot.create_file(*call)).why == "permanent"
+    assert await stage.ada.reads(call[0].chat) == []

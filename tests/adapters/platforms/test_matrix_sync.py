@@ -1,18 +1,16 @@
-import asyncio
 import json
 
 import pytest
 
 from postgate.adapters.platforms.matrix import sync
 from postgate.domain.inbound import Message, Sender
+from postgate.testing.conformance.proxy import Fault, Reply
 from tests.adapters.platforms.matrix_stage import (
-    Inbox,
     open_stage,
     path_has,
     until,
 )
 from tests.simulators import proxy as faults
-from tests.simulators.proxy import Fault, Reply
 
 
 @pytest.fixture
@@ -41,32 +39,6 @@ async def test_a_backlog_of_several_pages_arrives_whole_and_in_order(stage):
     async with stage.listening() as inbox:
         assert inbox.texts == backlog
     assert len(inbox.failures) == 1
-
-
-async def test_the_cursor_stays_put_when_messages_cannot_be_stored(stage):
-    class FullInbox(Inbox):
-        async def store(self, items, cursor=None):
-            if items:
-                raise OSError("no space left")
-            await super().store(items, cursor)
-
-    room = await stage.room()
-    await stage.start_and_stop()
-    await stage.ada.write(room, "keep me")
-    full = FullInbox()
-    full.cursor = stage.inbox.cursor
-    with pytest.raises(OSError, match="no space"):
-        await stage.bot.listen(full)
-    assert full.cursor == stage.inbox.cursor
-
-
-async def test_a_sync_that_hangs_is_given_up(stage):
-    room = await stage.room()
-    async with stage.listening(poll_timeout_s=0.5) as inbox:
-        hang = stage.proxy.inject(faults.HANG, when=path_has("/sync"))
-        await until(lambda: hang.hits)
-        await inbox.gets(await stage.ada.write(room, "there?"))
-    assert "timed out" in str(inbox.failures[0])
 
 
 async def test_nothing_is_lost_on_a_bad_network(stage):
@@ -224,12 +196,3 @@ async def test_a_replica_that_takes_over_again_forgets_what_it_knew(stage):
     await stage.start_and_stop()
     async with stage.listening(stage.bot):
         assert not (await inbox.gets(await stage.ada.write(room, "hi"))).direct
-
-
-async def test_what_is_written_during_an_outage_arrives_after_it(stage):
-    room = await stage.room()
-    async with stage.listening() as inbox:
-        outage = asyncio.create_task(stage.proxy.refuse_for(0.3))
-        await inbox.gets(await stage.ada.write(room, "there?"))
-        await outage
-    assert inbox.failures

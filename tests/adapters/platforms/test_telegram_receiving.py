@@ -4,8 +4,6 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 from pydantic import ValidationError
 
 from postgate.adapters.platforms.telegram import Telegram
@@ -17,19 +15,14 @@ from postgate.domain.platform import Destination, Webhook
 from tests.simulators.telegram import ADA, BO, SUPERGROUP, Hang, Person, TelegramSimulator
 from tests.simulators.telegram.fixtures import connected
 
-PHOTO = [{"file_id": "f", "file_unique_id": "u", "width": 1, "height": 1}]
-
 
 class Inbox:
     cursor = None
 
-    def __init__(self, failures=0):
-        self.items, self.heard_within, self.failures = [], [], failures
+    def __init__(self):
+        self.items, self.heard_within = [], []
 
     async def store(self, items, cursor=None):
-        if self.failures:
-            self.failures -= 1
-            raise ConnectionError("the database is down")
         self.items += items
 
     def heard(self, within_s):
@@ -75,14 +68,6 @@ async def test_receiving_is_known_to_work_before_any_long_poll_ends(sim):
         sim.say(ADA.id, "hi")
         await sim.until(lambda: inbox.texts == ["hi"])
     assert min(inbox.heard_within) > 50
-
-
-async def test_what_could_not_be_stored_comes_again(sim):
-    sim.say(ADA.id, "hi")
-    async with connected(sim) as telegram:
-        with pytest.raises(ConnectionError):
-            await telegram.listen(Inbox(failures=1))
-    assert [item.text for item in await received(sim)] == ["hi"]
 
 
 async def test_update_ids_may_start_afresh(sim):
@@ -172,13 +157,24 @@ async def test_a_message_in_a_topic_quotes_nothing_and_service_messages_are_igno
     assert (item.thread, item.quote) == (str(topic), None)
 
 
-async def test_media_is_said_to_be_unreadable(sim):
-    sim.say(ADA.id, photo=PHOTO)
-    sim.say(SUPERGROUP, "@postgate_bot what is this?", photo=PHOTO)
+async def test_what_is_no_file_is_said_to_be_unreadable(sim):
+    sim.say(ADA.id, sticker={"file_id": "f"})
+    sim.say(SUPERGROUP, "@postgate_bot what is this?", animation={}, document={"file_id": "f"})
     bare, captioned = await received(sim)
-    assert (bare.text, bare.unreadable) == ("", "I can't read a photo. Please send text.")
-    assert captioned.text == "what is this?\n\n[This came with a photo, which could not be read.]"
-    assert (captioned.addressed, captioned.unreadable) == (True, "")
+    assert (bare.text, bare.unreadable) == ("", "I can't read a sticker. Please send text.")
+    assert (
+        captioned.text == "what is this?\n\n[This came with an animation, which could not be read.]"
+    )
+    assert (captioned.addressed, captioned.unreadable, captioned.files) == (True, "", ())
+
+
+async def test_the_pictures_of_an_album_say_that_more_may_follow(sim):
+    picture = ADA.id, "cat.jpg", "image/jpeg", b"cat"
+    sim.send_file(*picture, text="which is best?", media_group_id="7")
+    sim.send_file(*picture, media_group_id="7")
+    sim.send_file(*picture)
+    seen = [(item.text, item.album, len(item.files)) for item in await received(sim)]
+    assert seen == [("which is best?", True, 1), ("", True, 1), ("", False, 1)]
 
 
 async def test_an_anonymous_admin_speaks_as_the_group(sim):
@@ -207,28 +203,10 @@ async def test_a_press_arrives_and_is_acknowledged(sim):
     assert sim.toasts[press_id] == "x" * 200
 
 
-async def test_a_webhook_reaches_any_replica_and_comes_again_until_stored(sim):
-    inbox = Inbox(failures=2)
-
-    async def hook(request):
-        try:
-            reply = await replica.receive(Webhook(request.headers, await request.read()), inbox)
-        except ConnectionError:
-            return web.Response(status=503)
-        return web.Response(status=reply.status)
-
+async def test_setting_the_webhook_keeps_the_backlog_and_expects_no_heartbeat(sim):
     sim.say(ADA.id, "backlog")
-    async with RawTestServer(hook) as server:
-        url = str(server.make_url("/hooks/tg"))
-        async with (
-            connected(sim, webhook_url=url) as replica,
-            listening(sim, webhook_url=url) as leader,
-        ):
-            sim.say(ADA.id, "live")
-            await sim.until(lambda: not sim.updates)
-            assert (await replica.diagnose(None))[0].level == "ok"
-    assert inbox.texts == ["backlog", "live"]
-    assert leader.heard_within == [math.inf]
+    async with listening(sim, webhook_url=f"{sim.url}/nowhere") as inbox:
+        assert (inbox.heard_within, len(sim.updates)) == ([math.inf], 1)
 
 
 @pytest.mark.parametrize(

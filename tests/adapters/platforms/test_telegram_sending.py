@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from postgate.adapters.platforms.telegram import Telegram
 from postgate.adapters.platforms.telegram.render import reads_as, render
 from postgate.domain import platform
-from postgate.domain.content import Button, Content, Span
-from postgate.domain.errors import Misconfigured, Unreachable
-from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unknown
+from postgate.domain.content import Content, Span
+from postgate.domain.errors import Misconfigured
+from postgate.domain.outcomes import Accepted, NotSent, Throttled, Unknown
 from postgate.domain.platform import Destination
 from tests.simulators.telegram import (
     ADA,
@@ -51,7 +51,9 @@ def show(sim, telegram):
 
 
 async def test_it_declares_its_abilities_and_its_identity(telegram):
-    verbs = "Edit Delete Find Type Acknowledge ListCommands ReceiveWebhooks Diagnose"
+    verbs = (
+        "Edit Delete Find Type Acknowledge ListCommands ReceiveWebhooks Diagnose Download SendFiles"
+    )
     for verb in verbs.split():
         assert isinstance(telegram, getattr(platform, f"Can{verb}"))
     assert await telegram.identify() == ("4242", "@postgate_bot")
@@ -127,16 +129,6 @@ async def test_a_reply_goes_to_its_topic_even_if_the_question_is_deleted(sim, te
     assert [message.reply_to for message in sim.visible(SUPERGROUP, topic)] == [question, None]
 
 
-async def test_an_edit_replaces_text_and_buttons_and_may_change_nothing(sim, telegram):
-    asking = Content("Run it?", buttons=(Button("Yes", "y"), Button("No", "n")))
-    sent = await telegram.create(TO, asking, "k")
-    [message] = sim.visible(ADA.id)
-    assert message.buttons == {"Yes": "y", "No": "n"}
-    for _ in range(2):
-        assert await telegram.edit(TO, sent.message_id, Content("Done"), "k") == Accepted()
-    assert (message.text, message.buttons, len(message.versions)) == ("Done", {}, 2)
-
-
 async def test_a_deleted_message_is_gone_and_an_old_one_frozen(sim, telegram):
     first, second = [(await telegram.create(TO, HELLO, "k")).message_id for _ in range(2)]
     assert await telegram.delete(TO, first, "k") == Accepted()
@@ -156,7 +148,7 @@ async def test_a_deleted_message_is_gone_and_an_old_one_frozen(sim, telegram):
         (Flood(8), Unknown, Throttled),
         (Flood(9), Throttled, Throttled),
         (Flood(10_072), Throttled, Throttled),
-        (Refuse(401, "Unauthorized"), Refused, Refused),
+        (Refuse(401, "Unauthorized"), NotSent, NotSent),
     ],
 )
 async def test_each_failure_is_classified_after_one_call(sim, telegram, fault, on_create, on_edit):
@@ -175,15 +167,6 @@ async def test_a_send_that_times_out_is_unknown(sim):
     async with connected(sim, send_timeout_s=0.1) as telegram:
         assert isinstance(await telegram.create(TO, HELLO, "k"), Unknown)
     await sim.until(lambda: sim.texts(ADA.id) == ["Hello"])
-
-
-async def test_nothing_is_sent_while_connections_are_refused(sim, telegram):
-    await sim.go_down()
-    assert isinstance(await telegram.create(TO, HELLO, "k"), NotSent)
-    with pytest.raises(Unreachable):
-        await telegram.identify()
-    await sim.come_back()
-    assert isinstance(await telegram.create(TO, HELLO, "k"), Accepted)
 
 
 async def test_a_message_deleted_on_arrival_is_not_worth_sending_again(sim, telegram):

@@ -46,6 +46,16 @@ async def test_aiogram_holds_a_conversation_in_a_topic(sim, bot):
     assert [each.text for each in sim.ever_shown(SUPERGROUP)[0].versions] == ["Sure?", "Done"]
 
 
+async def test_aiogram_sends_and_fetches_files(sim, bot):
+    sim.send_file(ADA.id, "note.ogg", "audio/ogg", b"OggS", voice=True)
+    [spoken] = await bot.get_updates()
+    assert (await bot.download(spoken.message.voice)).read() == b"OggS"
+    sent = await bot.send_document(ADA.id, types.BufferedInputFile(b"a,b", "prices.csv"))
+    assert (sent.document.file_name, sent.document.file_size) == ("prices.csv", 3)
+    sent = await bot.send_photo(ADA.id, types.BufferedInputFile(b"\x89PNG", "a.png"), caption="A")
+    assert (sent.caption, (await bot.download(sent.photo[-1])).read()) == ("A", b"\x89PNG")
+
+
 async def test_aiogram_recognises_the_errors(sim, bot):
     too_far = [types.MessageEntity(type="bold", offset=0, length=9)]
     for text, entities in [("x" * 4097, None), (" \n", None), ("short", too_far)]:

@@ -9,6 +9,8 @@ from tests.simulators.telegram.faults import ApiError, bad_request
 from tests.simulators.telegram.updates import Updates
 
 DELETABLE_FOR_S = 48 * 3600
+MAX_UPLOAD_BYTES = {"photo": 10 << 20, "document": 50 << 20}
+MAX_DOWNLOAD_BYTES = 20 << 20
 NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the "
     "same as a current content and reply markup of the message"
@@ -24,6 +26,7 @@ class Methods:
         self.chats = {}
         self.updates = Updates()
         self.commands = {}
+        self.files = {}  # file id: its bytes
         self.toasts = {}  # id of a press: its answer, None until there is one
         self._methods = {
             "getme": self._get_me,
@@ -31,6 +34,9 @@ class Methods:
             "deletewebhook": lambda params: self.updates.set_webhook({**params, "url": ""}),
             "getwebhookinfo": lambda params: self.updates.webhook_info(),
             "sendmessage": self._send_message,
+            "senddocument": lambda params: self._send_file("document", params),
+            "sendphoto": lambda params: self._send_file("photo", params),
+            "getfile": self._get_file,
             "editmessagetext": self._edit_message_text,
             "deletemessage": self._delete_message,
             "stopmessagelivelocation": self._stop_message_live_location,
@@ -66,6 +72,42 @@ class Methods:
         return thread
 
     def _send_message(self, params):
+        return self._post(params, lambda: _content(params))
+
+    def _send_file(self, kind, params):
+        name, media_type, data = file = params[kind]
+        if not data:
+            raise bad_request("file must be non-empty")
+        if len(data) > MAX_UPLOAD_BYTES[kind]:
+            raise ApiError(413, "Request Entity Too Large")
+        if kind == "photo" and not data.startswith((b"\x89PNG", b"\xff\xd8")):
+            raise bad_request("IMAGE_PROCESS_FAILED")
+        caption = params.get("caption", "")
+        if len(caption) > 1024:
+            raise bad_request("message caption is too long")
+        words = texts.accept(caption, params.get("caption_entities", ())) if caption else ("", ())
+        fields = self.hold(kind, name, media_type, data)
+        return self._post(params, lambda: words, fields=fields, file=file)
+
+    def hold(self, kind, name, media_type, data):
+        """Keep a file, and describe it as a message would."""
+        file_id = f"file{len(self.files)}"
+        self.files[file_id] = data
+        file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
+        if kind == "photo":
+            thumbnail = {"file_id": "thumbnail", "file_unique_id": "t", "width": 90, "height": 90}
+            return {kind: [thumbnail, file | {"width": 800, "height": 800}]}
+        details = {"duration": 1} if kind == "voice" else {"file_name": name}
+        return {kind: file | details | {"mime_type": media_type}}
+
+    def _get_file(self, params):
+        if (data := self.files.get(file_id := params["file_id"])) is None:
+            raise bad_request("invalid file_id")
+        if len(data) > MAX_DOWNLOAD_BYTES:
+            raise bad_request("file is too big")
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+
+    def _post(self, params, content, **details):
         chat = self._chat(params)
         thread = self._topic(chat, params)
         original = None
@@ -77,10 +119,11 @@ class Methods:
             original = None  # it would be an external reply, which carries no text
         return chat.add(
             self.bot,
-            *_content(params),
+            *content(),
             thread=original.thread if original else thread,
             reply_to=original,
             silent=bool(params.get("disable_notification")),
+            **details,
         ).json()
 
     def _own_message(self, params):

@@ -7,6 +7,7 @@ import random
 import socket
 import time
 from collections import defaultdict, deque
+from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -14,10 +15,11 @@ from tests.simulators.telegram import faults
 from tests.simulators.telegram.faults import ApiError, Call, Rule, too_many_requests
 from tests.simulators.telegram.methods import Methods, chat_id_in
 
-WRITES = ("sendMessage", "editMessageText", "deleteMessage")
+WRITES = ("sendMessage", "sendPhoto", "sendDocument", "editMessageText", "deleteMessage")
 # In a form or a query, these parameters are JSON.
 _JSON_FIELDS = {
     "allowed_updates",
+    "caption_entities",
     "commands",
     "disable_notification",
     "drop_pending_updates",
@@ -127,6 +129,8 @@ class Server(Methods):
             return  # nobody is waiting for the reply
 
     async def _handle(self, request):
+        if (file_id := request.path.removeprefix(f"/file/bot{self.token}/files/")) in self.files:
+            return web.Response(body=self.files[file_id])
         bot, _, method = request.path.removeprefix("/").partition("/")
         params = await _params(request)
         call = Call(method, chat_id_in(params), params, time.monotonic())
@@ -207,7 +211,14 @@ class Server(Methods):
 async def _params(request):
     if request.content_type == "application/json":
         return json.loads(await request.read())
-    fields = {**request.query, **await request.post()}
+    fields = {**request.query, **await request.clone(client_max_size=64 << 20).post()}
+    for name, value in fields.items():
+        if isinstance(value, web.FileField):
+            with value.file:
+                fields[name] = (unquote(value.filename), value.content_type, value.file.read())
+    for name in fields.keys() & {"photo", "document"}:
+        if isinstance(fields[name], str):
+            fields[name] = fields[fields[name].removeprefix("attach://")]
     return {name: json.loads(v) if name in _JSON_FIELDS else v for name, v in fields.items()}
 
 

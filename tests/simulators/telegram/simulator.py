@@ -64,6 +64,10 @@ class TelegramSimulator(Server):
             message.update = self.updates.push(chat.id, {"message": message.json()})
         return message
 
+    def send_file(self, chat, name, media_type, data, voice=False, **details):
+        kind = "voice" if voice else "photo" if media_type.startswith("image/") else "document"
+        return self.say(chat, **self.hold(kind, name, media_type, data), **details)
+
     def _concerns_bot(self, message):
         """Privacy mode lets through commands and replies. A mere mention is not promised."""
         if message.reply_to and message.reply_to.sender == self.bot:

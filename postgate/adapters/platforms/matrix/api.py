@@ -1,23 +1,31 @@
 """Calls to the homeserver, and what each way of failing proves."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-import httpx
 import msgspec
 
-from postgate.adapters.http import NEVER_SENT, Http
+from postgate.adapters import bodies
+from postgate.adapters.http import Http
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
-from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
-from postgate.domain.outcomes import NotSent, Refused, Throttled, Unknown
+from postgate.adapters.platforms.shared.calls import (
+    CALL_TIMEOUT_S,
+    UPLOAD_TIMEOUT_S,
+    Failed,
+    classify,
+    parse,
+    redact,
+    request,
+    showing_nothing,
+)
+from postgate.adapters.platforms.shared.downloads import Downloads
+from postgate.domain.errors import Misconfigured, PostgateError
+from postgate.domain.outcomes import NotSent, Refused
+from postgate.domain.platform import Upload
 
 T = TypeVar("T")
-Failure = NotSent | Throttled | Refused | Unknown
 
-CALL_TIMEOUT_S = 30.0
-UNSTATED_WAIT_S = 5.0
 # These are about the account or the server, not the call, and end when an operator mends them.
 MENDABLE = {
     "M_CONSENT_NOT_GIVEN",
@@ -37,31 +45,26 @@ class _Error(msgspec.Struct):
     retry_after_ms: float | None = None
 
 
-class Failed(Exception):
-    def __init__(self, outcome: Failure, status: int = 0) -> None:
-        super().__init__(
-            f"rate limited for {outcome.wait_s:g} s"
-            if isinstance(outcome, Throttled)
-            else outcome.detail
-        )
-        self.outcome = outcome
-        self.status = status
-        self.for_good = isinstance(outcome, Refused)
-        self.wait_s = outcome.wait_s if isinstance(outcome, Throttled | Unknown) else 0.0
+class _Uploaded(msgspec.Struct):
+    content_uri: str
 
-    def for_operator(self) -> PostgateError:
-        if self.status == 401:
-            return Misconfigured(f"the homeserver does not accept `token`: {self}")
-        if 300 <= self.status < 500 and self.status not in (408, 429):
-            return Misconfigured(f"`api_base` does not serve this Matrix account: {self}")
-        return Unreachable(f"the homeserver is not available: {self}", self.wait_s)
+
+def operator_error(failed: Failed) -> PostgateError:
+    error = failed.for_operator("the homeserver")
+    if failed.status == 401:
+        return Misconfigured(f"the homeserver does not accept `token`: {failed}")
+    if isinstance(error, Misconfigured):
+        return Misconfigured(f"`api_base` does not serve this Matrix account: {failed}")
+    return error
 
 
 class Api:
     def __init__(self, settings: MatrixSettings) -> None:
-        self._base = f"{str(settings.api_base).rstrip('/')}/_matrix/client"
+        self._base = f"{str(settings.api_base).rstrip('/')}/_matrix"
         self._token = settings.token
-        self._http = Http({"authorization": f"Bearer {settings.token.get_secret_value()}"})
+        self._credentials = {"authorization": f"Bearer {settings.token.get_secret_value()}"}
+        self._http = Http(self._credentials)
+        self._downloads = Downloads(settings.api_base, settings.media_hosts)
 
     async def call(
         self,
@@ -74,55 +77,52 @@ class Api:
         version: str = "v3",
     ) -> T:
         """Make one request, or raise Failed."""
-        url = "/".join([self._base, version, *map(_segment, path)])
-        try:
-            response, data = await self._http.fetch(
-                method, url, json=body, params=params, timeout_s=timeout_s
-            )
-        except NEVER_SENT as error:
-            raise Failed(NotSent(str(error))) from None
-        except httpx.TransportError as error:
-            raise Failed(Unknown(str(error))) from None
-        if response.status_code == 200 and (parsed := _parse(data, reply)) is not None:
-            return parsed
-        raise Failed(self._classify(response, _parse(data, _Error)), response.status_code)
+        url = self._url("client", version, *path)
+        return await self._request(
+            reply, method, url, json=body, params=params, timeout_s=timeout_s
+        )
 
-    def _classify(self, response: httpx.Response, error: _Error | None) -> Failure:
-        status = response.status_code
-        wait_s = _wait_asked_for(response, error)
-        if status == 429:
-            return Throttled(wait_s or UNSTATED_WAIT_S, "account")
-        if error is None:
-            return Unknown(f"HTTP {status} with a body that is not a Matrix reply", wait_s)
-        said = f"HTTP {status} {error.errcode}: {error.error}"
-        detail = said.replace(self._token.get_secret_value(), "***")[:200]
-        if status == 408 or not 400 <= status < 500:
-            return Unknown(detail, wait_s)
-        if status == 401 or error.errcode in MENDABLE:
-            return NotSent(detail)
-        return Refused(detail)
+    async def upload(self, upload: Upload) -> str:
+        """The file's mxc:// address."""
+        with showing_nothing():
+            uploaded = await self._request(
+                _Uploaded,
+                "POST",
+                self._url("media", "v3", "upload"),
+                body=bodies.raw(upload),
+                params={"filename": upload.file.name},
+                timeout_s=UPLOAD_TIMEOUT_S,
+            )
+        return uploaded.content_uri
+
+    def download(self, mxc: str) -> AsyncGenerator[bytes, None]:
+        """Always through our own homeserver, whichever one the address names."""
+        server, _, media_id = mxc.removeprefix("mxc://").partition("/")
+        url = self._url("client", "v1", "media", "download", server, media_id)
+        return self._downloads.stream(url, self._credentials)
+
+    def _url(self, *path: str) -> str:
+        return "/".join([self._base, *map(_segment, path)])
+
+    async def _request(self, reply: type[T], method: str, url: str, **options: Any) -> T:
+        response, data = await request(self._http, method, url, **options)
+        if response.status_code == 200 and (parsed := parse(data, reply)) is not None:
+            return parsed
+        error = parse(data, _Error)
+        said = redact(f"{error.errcode}: {error.error}", self._token) if error else None
+        # Retry-After is the newer of the two, but is rounded up to whole seconds.
+        wait_s = max(error.retry_after_ms or 0, 0) / 1000 if error else 0.0
+        outcome = classify(response, said, wait_s=wait_s, scope="account")
+        if isinstance(outcome, Refused) and error and error.errcode in MENDABLE:
+            outcome = NotSent(outcome.detail)
+        raise Failed(outcome, response.status_code)
 
     async def aclose(self) -> None:
         await self._http.aclose()
+        await self._downloads.aclose()
 
 
 def _segment(text: str) -> str:
     # Ids come from other people's events. Dots are escaped so that ".." stays an id.
     escaped = quote(text, safe="", errors="replace")
     return escaped if escaped.strip(".") else escaped.replace(".", "%2E")
-
-
-def _parse(data: bytes, shape: type[T]) -> T | None:
-    try:
-        # msgspec's own parser would refuse a whole sync over one lone surrogate.
-        return msgspec.convert(json.loads(data), shape)
-    except (ValueError, RecursionError, msgspec.ValidationError):
-        return None
-
-
-def _wait_asked_for(response: httpx.Response, error: _Error | None) -> float:
-    # The header is the newer of the two, but is rounded up to whole seconds.
-    if error and error.retry_after_ms and error.retry_after_ms > 0:
-        return error.retry_after_ms / 1000
-    header = response.headers.get("retry-after", "")
-    return float(header) if header.isdecimal() else 0.0

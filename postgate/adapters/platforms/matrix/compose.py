@@ -6,10 +6,11 @@ import msgspec
 
 from postgate.adapters.html import to_html
 from postgate.adapters.platforms.matrix.events import KEY_FIELD
-from postgate.domain.content import Content, TextLimit
+from postgate.domain.content import Content, File, TextLimit
 from postgate.domain.platform import Destination
 
 FALLBACK_CHARS = 100
+INLINE_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def _shown(content: Content) -> dict[str, Any]:
@@ -26,7 +27,23 @@ TEXT_LIMIT = TextLimit(60_000, lambda content: len(msgspec.json.encode(_shown(co
 
 
 def message(to: Destination, content: Content, key: str) -> dict[str, Any]:
-    fields = _shown(content) | {KEY_FIELD: key}
+    return _placed(to, _shown(content), key)
+
+
+def attachment(to: Destination, file: File, mxc: str, key: str) -> dict[str, Any]:
+    shown = {
+        "msgtype": "m.image" if file.media_type in INLINE_IMAGES else "m.file",
+        "body": file.name,
+        "filename": file.name,
+        "url": mxc,
+        "info": {"mimetype": file.media_type, "size": file.size},
+        "m.mentions": {},
+    }
+    return _placed(to, shown, key)
+
+
+def _placed(to: Destination, shown: dict[str, Any], key: str) -> dict[str, Any]:
+    fields = shown | {KEY_FIELD: key}
     if to.thread:
         fields["m.relates_to"] = {
             "rel_type": "m.thread",

@@ -5,11 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from postgate.adapters.platforms.matrix.api import Api, Failed
+from postgate.adapters.platforms.matrix.api import Api, operator_error
 from postgate.adapters.platforms.matrix.events import MESSAGE
 from postgate.adapters.platforms.matrix.invitations import invitations_of, is_welcome
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
 from postgate.adapters.platforms.matrix.sync import survey
+from postgate.adapters.platforms.shared.calls import Failed
 from postgate.domain.platform import Finding
 from postgate.domain.policy import EVERYONE
 
@@ -41,7 +42,7 @@ async def diagnose(api: Api, me: str, settings: MatrixSettings, chat: str | None
         elif chat:
             findings.append(Finding("problem", f"{me} is in no room with the id {chat}"))
     except Failed as failed:
-        findings.append(Finding("problem", str(failed.for_operator())))
+        findings.append(Finding("problem", str(operator_error(failed))))
     return findings
 
 

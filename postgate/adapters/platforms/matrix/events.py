@@ -17,6 +17,7 @@ MEMBER = "m.room.member"
 ENCRYPTED = "m.room.encrypted"
 REACTION = "m.reaction"
 STICKER = "m.sticker"
+FILE_TYPES = ("m.image", "m.file", "m.audio", "m.video")
 # Unlike a transaction id, this field outlasts the server's window and the device.
 KEY_FIELD = "postgate.key"
 
@@ -45,6 +46,10 @@ class EventContent(Struct, frozen=True):
     mentions: Mentions | None = field(default=None, name="m.mentions")
     new_content: "EventContent | None" = field(default=None, name="m.new_content")
     key: str = field(default="", name=KEY_FIELD)
+    url: str | None = None
+    filename: str | None = None
+    info: Any = None  # some clients fill it in wrongly, which is no reason to lose the file
+    voice: Any = field(default=None, name="org.matrix.msc3245.voice")
     membership: str = ""
     displayname: Any = None  # servers pass on whatever a member puts here
     is_direct: Any = None

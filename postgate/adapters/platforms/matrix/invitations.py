@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import anyio
 
-from postgate.adapters.platforms.matrix.api import Anything, Api, Failed
+from postgate.adapters.platforms.matrix.api import Anything, Api
 from postgate.adapters.platforms.matrix.events import Event, well_formed
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
 from postgate.adapters.platforms.matrix.sync import Invited, Rooms, survey
+from postgate.adapters.platforms.shared.calls import Failed
 from postgate.domain.policy import EVERYONE
 
 log = logging.getLogger(__name__)

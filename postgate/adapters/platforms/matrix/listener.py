@@ -5,10 +5,11 @@ import logging
 import anyio
 
 from postgate.adapters.platforms.matrix import sync
-from postgate.adapters.platforms.matrix.api import CALL_TIMEOUT_S, Api, Failed
+from postgate.adapters.platforms.matrix.api import Api, operator_error
 from postgate.adapters.platforms.matrix.invitations import Invitations
 from postgate.adapters.platforms.matrix.room import Room
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
+from postgate.adapters.platforms.shared.calls import CALL_TIMEOUT_S, Failed
 from postgate.domain.platform import Inbox
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class Listener:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
             if isinstance(error, Failed):
-                raise error.for_operator() from None
+                raise operator_error(error) from None
             raise error from error.__cause__
 
     async def _start_from_now(self, inbox: Inbox) -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -6,14 +6,16 @@ import anyio
 from msgspec import Struct
 
 from postgate.adapters.platforms.matrix import compose
-from postgate.adapters.platforms.matrix.api import Anything, Api, Failed
+from postgate.adapters.platforms.matrix.api import Anything, Api, operator_error
 from postgate.adapters.platforms.matrix.diagnosis import diagnose
 from postgate.adapters.platforms.matrix.events import MESSAGE, fetch_event
 from postgate.adapters.platforms.matrix.listener import Listener
 from postgate.adapters.platforms.matrix.search import find
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
+from postgate.adapters.platforms.shared.calls import Failed, as_outcome
 from postgate.domain.content import Content
 from postgate.domain.errors import Misconfigured
+from postgate.domain.inbound import FileRef
 from postgate.domain.outcomes import Accepted, Looked, NotSent, Outcome, Refused, Unknown
 from postgate.domain.platform import (
     Abilities,
@@ -23,11 +25,13 @@ from postgate.domain.platform import (
     Inbox,
     Pace,
     Search,
+    Upload,
 )
 from postgate.domain.policy import ChannelSettings
 
 # The specification sets no window. Synapse's shortest is the 30 minutes of its memory cache.
 KEY_WINDOW_S = 25 * 60
+MAX_FILE_BYTES = 50 * 1024 * 1024  # Synapse's default
 TYPING_LASTS_S = 8.0
 TYPING_TIMEOUT_S = 2.0
 
@@ -54,6 +58,7 @@ class Matrix:
         self.abilities = Abilities(
             text=compose.TEXT_LIMIT,
             account_pace=pace,
+            max_file_bytes=MAX_FILE_BYTES,
             key_window_s=KEY_WINDOW_S,
             preview_interval_s=max(1.0, pace.interval_s) if pace else 1.0,
             typing_lasts_s=TYPING_LASTS_S,
@@ -66,7 +71,7 @@ class Matrix:
         except Failed as failed:
             if failed.status == 200:
                 raise Misconfigured(f"`api_base` is not a Matrix homeserver: {failed}") from None
-            raise failed.for_operator() from None
+            raise operator_error(failed) from None
         return Identity(self._me, self._me)
 
     async def listen(self, inbox: Inbox) -> None:
@@ -75,13 +80,17 @@ class Matrix:
             self._listener = Listener(self._api, self._me, self._settings)
         await self._listener.run(inbox)
 
+    @as_outcome
     async def create(self, to: Destination, content: Content, key: str) -> Outcome:
-        # Always, because another process may have sent the hint.
-        await self._stop_typing(to.chat)
-        try:
-            return Accepted(await self._send(to.chat, compose.message(to, content, key), key))
-        except Failed as failed:
-            return failed.outcome
+        return await self._post(to.chat, compose.message(to, content, key), key)
+
+    @as_outcome
+    async def create_file(self, to: Destination, upload: Upload, key: str) -> Outcome:
+        mxc = await self._api.upload(upload)
+        return await self._post(to.chat, compose.attachment(to, upload.file, mxc, key), key)
+
+    def download(self, file: FileRef) -> AsyncGenerator[bytes, None]:
+        return self._api.download(file.ref)
 
     async def edit(self, to: Destination, message_id: str, content: Content, key: str) -> Outcome:
         if to.chat in self._typing:
@@ -132,6 +141,11 @@ class Matrix:
 
     async def aclose(self) -> None:
         await self._api.aclose()
+
+    async def _post(self, room: str, body: dict[str, Any], key: str) -> Accepted:
+        # Always, because another process may have sent the hint.
+        await self._stop_typing(room)
+        return Accepted(await self._send(room, body, key))
 
     async def _send(self, room: str, body: dict[str, Any], key: str) -> str:
         sent = await self._api.call(_Sent, "PUT", "rooms", room, "send", MESSAGE, key, body=body)

@@ -6,20 +6,23 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from postgate.adapters.platforms.matrix import wording
-from postgate.adapters.platforms.matrix.api import Api, Failed
+from postgate.adapters.platforms.matrix.api import Api
 from postgate.adapters.platforms.matrix.events import (
     ENCRYPTED,
+    FILE_TYPES,
     MEMBER,
     MESSAGE,
     REACTION,
     STICKER,
     Chunk,
     Event,
+    EventContent,
     fetch_event,
     latest_in_thread,
     well_formed,
 )
-from postgate.domain.inbound import Inbound, Message, Press, Quote, Sender
+from postgate.adapters.platforms.shared.calls import Failed
+from postgate.domain.inbound import FileRef, Inbound, Message, Press, Quote, Sender
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -28,7 +31,7 @@ TEXT_TYPES = ("m.text", "m.notice", "m.emote")
 CANNOT_DECRYPT = (
     "I cannot read encrypted messages. Please invite me to a room that has encryption turned off."
 )
-ONLY_TEXT = "I can only read text, not pictures, files, recordings or locations."
+CANNOT_READ = "I can read text, pictures, files and recordings, but not this."
 # After this many failures a message goes on without the event that it refers to.
 LOOKUP_TRIES = 4
 
@@ -62,7 +65,8 @@ class Room:
         names = await self._members()
         direct = len(names) <= 2
         text, to_us = wording.said(event, self._me, names.get(self._me, ""))
-        unreadable = "" if event.content.msgtype in TEXT_TYPES else ONLY_TEXT
+        files = _files(event.content)
+        unreadable = "" if files or event.content.msgtype in TEXT_TYPES else CANNOT_READ
         if event.type == ENCRYPTED:
             unreadable = CANNOT_DECRYPT
             # Its mentions are hidden too, so in a group each person is told the first time.
@@ -79,6 +83,7 @@ class Room:
             addressed=direct or to_us or await self._talks_in(event.thread),
             quote=self._quote(quoted) if quoted else None,
             unreadable=unreadable,
+            files=files,
         )
 
     async def _press(self, event: Event) -> Press | None:
@@ -98,7 +103,8 @@ class Room:
         )
 
     def _sender(self, event: Event) -> Sender:
-        is_bot = event.content.msgtype == "m.notice"
+        # Another postgate writes m.text, but with a key.
+        is_bot = event.content.msgtype == "m.notice" or bool(event.content.key)
         return Sender(event.sender, self._names.get(event.sender, ""), is_bot)
 
     def _quote(self, event: Event) -> Quote | None:
@@ -149,3 +155,18 @@ class Room:
             self._names[event.state_key] = name if isinstance(name, str) else ""
         else:
             self._names.pop(event.state_key, None)
+
+
+def _files(content: EventContent) -> tuple[FileRef, ...]:
+    if content.msgtype not in FILE_TYPES or not content.url or not content.url.startswith("mxc://"):
+        return ()
+    info = content.info if isinstance(content.info, dict) else {}
+    media_type, size = info.get("mimetype"), info.get("size")
+    file = FileRef(
+        ref=content.url,
+        name=content.filename or content.body,
+        media_type=media_type if isinstance(media_type, str) else "application/octet-stream",
+        size=size if isinstance(size, int) and 0 <= size < 2**53 else None,
+        voice=content.voice is not None,
+    )
+    return (file,)

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from postgate.adapters.platforms.matrix.api import Api, Failed
+from postgate.adapters.platforms.matrix.api import Api
 from postgate.adapters.platforms.matrix.events import MESSAGE, Event, page_back
+from postgate.adapters.platforms.shared.calls import Failed
 from postgate.domain.content import PLACEHOLDER
 from postgate.domain.outcomes import Looked
 from postgate.domain.platform import Search

@@ -17,6 +17,7 @@ class MatrixSettings(ChannelSettings):
     api_base: HttpUrl
     token: SecretStr
     rate_limit: RateLimit | None = RateLimit()
+    media_hosts: tuple[str, ...] = ()  # where the homeserver may redirect a download
     poll_timeout_s: Seconds = 20
 
     @field_validator("api_base")

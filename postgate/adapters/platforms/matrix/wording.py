@@ -5,10 +5,9 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from postgate.adapters.platforms.matrix.events import Event
+from postgate.adapters.platforms.matrix.events import FILE_TYPES, Event
+from postgate.adapters.platforms.shared.commands import as_command
 
-# Element keeps commands that start with a slash to itself.
-_COMMAND = re.compile(r"[!/](stop|new|retry|status|help|whoami|agent|approve|deny)(?!\S)")
 # Stricter than the specification's "> ", which would also remove a quotation that the person typed.
 _REPLY_FALLBACK = re.compile(r"> (?:\* )?<@.*\n(?:>.*\n)*\n?")
 _LINK = re.compile(r"""<a\s[^<>]{0,200}?href=["']([^"'<>]*)["'][^<>]{0,200}>([^<]*)""")
@@ -35,6 +34,9 @@ def current_text(event: Event) -> str:
 
 def said(event: Event, me: str, my_name: str) -> Said:
     text = current_text(event).strip()
+    # The body of a file is its name, unless `filename` differs: then it is a caption.
+    if event.content.msgtype in FILE_TYPES and event.content.filename in (None, event.content.body):
+        text = ""
     markup = (event.content.formatted_body or "").rpartition("</mx-reply>")[2]
     pills = [html.unescape(name) for url, name in _LINK.findall(markup) if _user_at(url) == me]
     if mentions := event.content.mentions:
@@ -43,9 +45,8 @@ def said(event: Event, me: str, my_name: str) -> Said:
         mentioned = bool(pills or re.search(re.escape(me) + _END_OF_NAME, text))
     if called := _leading_call(text, me, [*pills[:1], my_name], mentioned):
         text = text[called:].lstrip(":,").lstrip() or text
-    if command := _COMMAND.match(text):
-        text = f"/{text[1:]}"
-    return Said(text, bool(mentioned or called or command))
+    command = as_command(text)
+    return Said(command or text, bool(mentioned or called or command))
 
 
 def plain_emoji(key: str) -> str:

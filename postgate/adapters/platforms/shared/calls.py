@@ -138,7 +138,9 @@ def showing_nothing() -> Iterator[None]:
     except Failed as failed:
         if not isinstance(failed.outcome, Unknown):
             raise
-        outcome = Throttled(failed.wait_s) if failed.wait_s else NotSent(str(failed))
+        outcome: Failure = Throttled(failed.wait_s) if failed.wait_s else NotSent(str(failed))
+        if failed.status == 413:  # usually from a proxy before the platform
+            outcome = Refused("HTTP 413: the server takes no file of this size")
         raise Failed(outcome, failed.status, failed.code) from None
 
 

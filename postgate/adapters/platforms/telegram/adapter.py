@@ -1,18 +1,18 @@
 """The Telegram platform."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import anyio
 
-from postgate.adapters.platforms.telegram import diagnosis, receiving
-from postgate.adapters.platforms.telegram.api import BotApi, Failure
+from postgate.adapters.platforms.telegram import diagnosis, files, receiving
+from postgate.adapters.platforms.telegram.api import BotApi, Failure, Json
 from postgate.adapters.platforms.telegram.render import MAX_ENTITIES, address, render
 from postgate.adapters.platforms.telegram.search import Searcher
 from postgate.adapters.platforms.telegram.settings import TelegramSettings
 from postgate.adapters.platforms.telegram.updates import Bot
 from postgate.domain.content import Content, TextLimit, utf16_length
-from postgate.domain.inbound import Press
+from postgate.domain.inbound import FileRef, Press
 from postgate.domain.outcomes import Accepted, Looked, Outcome, Refused
 from postgate.domain.platform import (
     Abilities,
@@ -22,6 +22,7 @@ from postgate.domain.platform import (
     Inbox,
     Pace,
     Search,
+    Upload,
     Webhook,
     WebhookReply,
 )
@@ -44,6 +45,7 @@ class Telegram:
         chat_paces=(_ONE_A_SECOND,),
         group_paces=(_ONE_A_SECOND, _TWENTY_A_MINUTE),
         account_pace=_THIRTY_A_SECOND,
+        max_file_bytes=files.MAX_UPLOAD_BYTES,
         choices="buttons",
         paste_size=4000,
     )
@@ -73,19 +75,13 @@ class Telegram:
         return await receiving.receive_webhook(request, self._webhook_secret, self._bot, inbox)
 
     async def create(self, to: Destination, content: Content, key: str) -> Outcome:
-        # Telegram would take any other word for "no topic", and post for the whole group to see.
-        if to.thread and not to.thread.isdecimal():
-            return Refused("a Telegram topic's id is a number")
-        params = {**address(to), **render(content)}
-        if to.reply_to.isdecimal():
-            params["reply_parameters"] = {
-                "message_id": int(to.reply_to),
-                "allow_sending_without_reply": True,
-            }
-        sent = await self._api.call("sendMessage", params)
-        if isinstance(sent, Failure):
-            return sent.outcome_of_create()
-        return Accepted(str(sent["message_id"]))
+        return await _created(to, lambda at: self._api.call("sendMessage", at | render(content)))
+
+    async def create_file(self, to: Destination, upload: Upload, key: str) -> Outcome:
+        return await _created(to, lambda at: files.send(self._api, at, upload))
+
+    def download(self, file: FileRef) -> AsyncGenerator[bytes, None]:
+        return files.download(self._api, file)
 
     async def edit(self, to: Destination, message_id: str, content: Content, key: str) -> Outcome:
         params = {
@@ -126,6 +122,22 @@ class Telegram:
 
     async def aclose(self) -> None:
         await self._api.aclose()
+
+
+async def _created(to: Destination, send: Callable[[Json], Awaitable[Any]]) -> Outcome:
+    # Telegram would take any other word for "no topic", and post for the whole group to see.
+    if to.thread and not to.thread.isdecimal():
+        return Refused("a Telegram topic's id is a number")
+    place = address(to)
+    if to.reply_to.isdecimal():
+        place["reply_parameters"] = {
+            "message_id": int(to.reply_to),
+            "allow_sending_without_reply": True,
+        }
+    sent = await send(place)
+    if isinstance(sent, Failure):
+        return sent.outcome_of_create()
+    return Accepted(str(sent["message_id"]))
 
 
 def _outcome(reply: Any) -> Outcome:

@@ -1,15 +1,18 @@
 """Calling the Bot API, and what its replies prove."""
 
 import json
+from collections.abc import AsyncGenerator
 from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
 
-import httpx
-
-from postgate.adapters.http import NEVER_SENT, Http
+from postgate.adapters import bodies
+from postgate.adapters.http import Http
+from postgate.adapters.platforms.shared.calls import Failed, redact, request, retry_after
+from postgate.adapters.platforms.shared.downloads import Downloads
 from postgate.adapters.platforms.telegram.settings import TelegramSettings
 from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
 from postgate.domain.outcomes import Accepted, NotSent, Outcome, Refused, Throttled, Unknown
-from postgate.domain.text import storable
+from postgate.domain.platform import Upload
 
 Json = dict[str, Any]
 
@@ -47,7 +50,8 @@ class Failure(NamedTuple):
         return self.kind == "error" and words in self.detail.lower()
 
     def outcome(self) -> Outcome:
-        if self.kind == "unsent":
+        # A revoked token is about the account, not the message, and an operator can mend it.
+        if self.kind == "unsent" or (self.is_refusal and self.status == 401):
             return NotSent(self.detail)
         if self.kind == "error" and self.status == 429:
             return Throttled(self.wait_s)
@@ -86,30 +90,40 @@ def parse_json(body: bytes) -> Any:
 class BotApi:
     def __init__(self, settings: TelegramSettings) -> None:
         token = settings.token.get_secret_value()
-        self._base = f"{str(settings.api_base).rstrip('/')}/bot{token}/"
+        server = str(settings.api_base).rstrip("/")
+        self._base = f"{server}/bot{token}/"
+        self._files = f"{server}/file/bot{token}/"
         self._secret = token.partition(":")[2]
         self._send_timeout_s = settings.send_timeout_s
         self._http = Http()
+        self._downloads = Downloads(settings.api_base)
 
     async def call(self, method: str, params: Json, timeout_s: float | None = None) -> Any:
         """The call's result, or a Failure."""
+        return await self._post(method, timeout_s or self._send_timeout_s, json=params)
+
+    async def upload(self, method: str, params: Json, field: str, upload: Upload) -> Any:
+        fields = {name: v if isinstance(v, str) else json.dumps(v) for name, v in params.items()}
+        body = bodies.multipart(fields, field, upload)
+        return await self._post(method, self._send_timeout_s, body=body)
+
+    def download(self, file_path: str) -> AsyncGenerator[bytes, None]:
+        return self._downloads.stream(self._files + quote(file_path))
+
+    async def _post(self, method: str, timeout_s: float, **payload: Any) -> Any:
         try:
-            response, body = await self._http.fetch(
-                "POST",
-                self._base + method,
-                json=params,
-                timeout_s=timeout_s or self._send_timeout_s,
+            response, body = await request(
+                self._http, "POST", self._base + method, timeout_s=timeout_s, **payload
             )
-        except httpx.TransportError as error:
-            return Failure("unsent" if isinstance(error, NEVER_SENT) else "lost", str(error))
+        except Failed as failed:
+            return Failure("unsent" if isinstance(failed.outcome, NotSent) else "lost", str(failed))
         status = response.status_code
         try:
             reply = parse_json(body)
             return reply["result"] if reply["ok"] else self._failure(reply)
         except (ValueError, LookupError, TypeError, AttributeError):
-            wait = response.headers.get("retry-after", "")
             detail = f"HTTP {status} without a Bot API reply"
-            return Failure("foreign", detail, status, float(wait) if wait.isdecimal() else 0.0)
+            return Failure("foreign", detail, status, retry_after(response))
 
     async def quick(self, method: str, params: Json) -> Any:
         return await self.call(method, params, min(QUICK_TIMEOUT_S, self._send_timeout_s))
@@ -124,7 +138,7 @@ class BotApi:
     def _failure(self, reply: Json) -> Failure:
         status = int(reply["error_code"])
         # A proxy's error may quote the path, and with it the token.
-        detail = storable(reply.get("description", "")).replace(self._secret, "***")[:300]
+        detail = redact(reply.get("description", ""), self._secret)
         hints = reply.get("parameters", {})
         if "migrate_to_chat_id" in hints:
             detail += f"; its id is now {hints['migrate_to_chat_id']}"
@@ -133,3 +147,4 @@ class BotApi:
 
     async def aclose(self) -> None:
         await self._http.aclose()
+        await self._downloads.aclose()

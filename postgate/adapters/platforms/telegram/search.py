@@ -13,6 +13,7 @@ from typing import Literal
 import anyio
 import msgspec
 
+from postgate.adapters.platforms.telegram import files
 from postgate.adapters.platforms.telegram.api import BotApi, Failure, Json
 from postgate.adapters.platforms.telegram.probe import Presence, post_throwaway, probe
 from postgate.adapters.platforms.telegram.render import address, reads_as
@@ -179,11 +180,14 @@ class Searcher:
             self._cursor.floor = message_id
 
     def _matches(self, message: Json) -> bool:
+        content = self._search.content
+        if content.file:
+            same = files.shows(message, content.file)
+        else:
+            same = reads_as(message.get("text", ""), content)
         return (
             # Whoever edited a message knew its id, so that one was never lost.
-            "edit_date" not in message
-            and topic_of(message) == self._search.to.thread
-            and reads_as(message.get("text", ""), self._search.content)
+            "edit_date" not in message and topic_of(message) == self._search.to.thread and same
         )
 
     async def _throwaway(self, **params: object) -> Json | None:

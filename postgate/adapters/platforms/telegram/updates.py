@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from postgate.adapters.platforms.telegram.api import Json
+from postgate.adapters.platforms.telegram.files import attached
 from postgate.domain.inbound import Inbound, Message, Press, Quote, Sender
 from postgate.domain.text import storable
 
@@ -82,9 +83,10 @@ def _message(message: Json, bot: Bot) -> Message | None:
     if not (text or attachment) or _is_ours(message, bot):
         return None
     unreadable = ""
-    if attachment and text:
+    files = attached(message)
+    if attachment and not files and text:
         text += f"\n\n[This came with {attachment}, which could not be read.]"
-    elif attachment:
+    elif attachment and not files:
         unreadable = f"I can't read {attachment}. Please send text."
     quote = _quote(message, bot)
     direct = message["chat"]["type"] == "private"
@@ -100,6 +102,8 @@ def _message(message: Json, bot: Bot) -> Message | None:
         addressed=direct or for_us,
         quote=quote,
         unreadable=unreadable,
+        files=files,
+        album="media_group_id" in message,
     )
 
 
