@@ -3,9 +3,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from alembic import command
 
 from postgate.store import embedded
+from postgate.store.schema import alembic_config
 from tests.postgres import create_database, drop_database
+from tests.stage import open_stage
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +35,28 @@ def empty_database_url(postgres):
     url = create_database(postgres)
     yield url
     drop_database(url)
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres):
+    url = create_database(postgres)
+    command.upgrade(alembic_config(url), "head")
+    yield url
+    drop_database(url)
+
+
+@pytest.fixture
+def database_url(postgres, migrated_template):
+    """A fresh database with postgate's schema."""
+    url = create_database(postgres, migrated_template)
+    yield url
+    drop_database(url)
+
+
+@pytest.fixture
+async def stage(database_url):
+    async with open_stage(database_url) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -21,6 +21,10 @@ def turn_queue(agent: str, *, stalled: bool) -> str:
     return f"{'retry' if stalled else 'turn'}:{agent}"
 
 
+def agent_of_queue(queue: str) -> str | None:
+    return queue.partition(":")[2] if ":" in queue else None
+
+
 def agenda_of(chat: Chat) -> tuple[Entry, ...]:
     """It needs no adapter, so it errs on the early side until a planner has had its say."""
     entries: dict[tuple[str, int], Entry] = {}

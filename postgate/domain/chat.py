@@ -5,10 +5,12 @@ the outbox lane. A `Chat` holds only the unfinished part of that stream's state.
 plain function that reads it and records events; the store runs it again if the chat has moved.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 from uuid import UUID
+
+from msgspec.structs import replace
 
 from postgate.domain import conversation, delivery, head, turn
 from postgate.domain import events as e
@@ -51,15 +53,15 @@ GATEWAY = chat_ref("", "")
 class Key(NamedTuple):
     """A platform's identity for something, which a chat accounts for once and for good."""
 
-    kind: Literal["message", "press", "sent"]
+    kind: Literal["message", "press", "receipt", "request", "sent"]
     identity: str
 
 
 class NotLoaded(Exception):
-    """A decision needs a subject that is not in memory. The store loads it and decides again."""
+    """A decision needs something that is not in memory. The store loads it and decides again."""
 
-    def __init__(self, subject: str) -> None:
-        self.subject = subject
+    def __init__(self, needed: str | Key) -> None:
+        self.needed = needed
 
 
 def evolve(subject: Subject | None, record: e.Record) -> Subject:
@@ -72,7 +74,9 @@ def evolve(subject: Subject | None, record: e.Record) -> Subject:
             return delivery.open_post(record, opened)
         case None, e.TurnStarted() as started:
             return turn.start_turn(record, started)
-    return conversation.evolve(subject if isinstance(subject, Conversation) else Conversation(), record)
+    return conversation.evolve(
+        subject if isinstance(subject, Conversation) else Conversation(), record
+    )
 
 
 class Chat:
@@ -94,11 +98,11 @@ class Chat:
         self.lane = lane or Lane()
         self.subjects = subjects or {}  # None: known to have no events
         self.horizon = horizon  # queued posts past this place may not be in memory
-        self.taken: frozenset[Key] = frozenset()
+        self.looked_up: Mapping[Key, str | None] = {}  # the subject that took it; None if free
         self.records: list[e.Record] = []
         self.claims: dict[Key, int] = {}
 
-    def fork(self, now: float, taken: frozenset[Key] = frozenset()) -> "Chat":
+    def fork(self, now: float, looked_up: Mapping[Key, str | None]) -> "Chat":
         """A copy to decide on. Time never runs backwards in a chat, whoever's clock is asked."""
         fork = Chat(
             self.ref,
@@ -109,7 +113,7 @@ class Chat:
             subjects=self.subjects.copy(),
             horizon=self.horizon,
         )
-        fork.taken = taken
+        fork.looked_up = looked_up
         return fork
 
     def record(self, event: e.Event, body: e.Body = e.NO_BODY) -> None:
@@ -118,8 +122,7 @@ class Chat:
             new = isinstance(event, e.PostOpened | e.TurnStarted)
             self.subjects[name] = evolve(None if new else self._subject(name), record)
         if not self.records and (self.lane.send_after or self.lane.turn_after):
-            lane = self.lane
-            self.lane = Lane(lane.paces, lane.free_at, lane.created_at, lane.typed_at)
+            self.lane = replace(self.lane, send_after=0.0, turn_after=0.0)
         self.head = head.evolve(self.head, record)
         self.seq = record.seq
         self.records.append(record)
@@ -129,10 +132,18 @@ class Chat:
 
         True is a guess that the commit checks: if wrong, the decision is made again.
         """
-        if key in self.taken or key in self.claims:
+        if self.looked_up.get(key) is not None or key in self.claims:
             return False
         self.claims[key] = self.seq + 1
         return True
+
+    def claimant(self, key: Key) -> str | None:
+        """The subject of the event that accounted for a key."""
+        if key in self.claims:
+            return self.records[self.claims[key] - self.records[0].seq].event.subject
+        if key not in self.looked_up:
+            raise NotLoaded(key)
+        return self.looked_up[key]
 
     def new_id(self, prefix: str) -> str:
         """The time is part of it, so that ids are not used again after a restore from backup."""
@@ -178,14 +189,14 @@ class Chat:
         """Whether so much of the window has been worked off that it should be filled again."""
         return self.horizon is not None and len(self.outbox()) < WINDOW // 2
 
-    def compact(self) -> None:
+    def compact(self, wanted: Iterable[str] = ()) -> None:
         """After a commit: forget its records, and all that no unfinished work needs."""
         self.records, self.claims = [], {}
         outbox = self.outbox()
         if len(outbox) > 2 * WINDOW:
             outbox = outbox[:WINDOW]
             self.horizon = (outbox[-1].queued_at or 0.0, outbox[-1].position)
-        keep = {post.id for post in outbox}
+        keep = {*wanted, *(post.id for post in outbox)}
         keep.update(id for post in outbox for id in post.replaces)
         keep.add(e.conversation_subject(""))
         for name, thread in self.head.threads.items():

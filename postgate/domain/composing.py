@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from postgate.domain import events as e
 from postgate.domain import posting, progress
 from postgate.domain.chat import Chat
+from postgate.domain.content import File
 from postgate.domain.draft import Piece, Step, Text
 from postgate.domain.means import Means
 from postgate.domain.turn import Turn
@@ -25,7 +26,13 @@ def compose(chat: Chat, id: str, pieces: Iterable[Piece], means: Means) -> None:
         posting.revise(chat, bubble, turn.progress.markdown, final=False)
 
 
-def next_post(chat: Chat, turn: Turn, kind: e.PostKind) -> str:
+def attach(chat: Chat, id: str, file: File) -> None:
+    turn = chat.turn(id)
+    if file.id not in turn.files:  # an earlier run may have posted it
+        posting.attach(chat, next_post(chat, turn, "file", file.id), file)
+
+
+def next_post(chat: Chat, turn: Turn, kind: e.PostKind, file: str = "") -> str:
     """Finish the turn's latest post, and go on in a new one or in one that an earlier run left."""
     if bubble := turn.current("progress"):
         posting.revise(chat, bubble, turn.progress.markdown)
@@ -41,7 +48,7 @@ def next_post(chat: Chat, turn: Turn, kind: e.PostKind) -> str:
         id = posting.open_post(
             chat, kind, turn.thread, turn=turn.id, reply_to=quoted(chat, turn, kind)
         )
-    chat.record(e.TurnPosted(turn.id, id, kind))
+    chat.record(e.TurnPosted(turn.id, id, kind, file))
     return id
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from postgate.domain import events as e
 from postgate.domain.outcomes import Accepted, Looked, NotSent, Refused, Result, Throttled, Unknown
-from postgate.domain.post import Doubt, Part, Post, Revision, Watch
+from postgate.domain.post import WINDOW_CLOSED, Doubt, Part, Post, Revision, Watch
 
 
 def open_post(record: e.Record, event: e.PostOpened) -> Post:
@@ -24,6 +24,8 @@ def open_post(record: e.Record, event: e.PostOpened) -> Post:
 
 def evolve(post: Post, record: e.Record) -> Post:
     post = _apply(post, record)
+    if post.bounced and not post.ended and (bounce := post.bounce):
+        post = replace(post, ended="failed", reason=bounce)
     settled = bool(post.ended) or (post.final and post.converged)
     if settled == (post.settled_at is None):
         return replace(post, settled_at=record.at if settled else None)
@@ -42,6 +44,10 @@ def _apply(post: Post, record: e.Record) -> Post:
             return _attempt_ended(post, event, record.at)
         case e.LateReportNoted():
             return _reported_late(post, event, record.at)
+        case e.ReceiptNoted():
+            return _receipt_noted(post, event, record.at)
+        case e.PartRetired():
+            return _retire_from(post, event.part)
         case e.DoubtDecided():
             return _doubt_decided(post, event, record.at)
         case e.CleanupAbandoned():
@@ -53,14 +59,13 @@ def _apply(post: Post, record: e.Record) -> Post:
         case e.PostResumed():
             return _rejoined(replace(post, paused=False), record)
         case e.PostRetried():
-            doubt = post.doubt and replace(post.doubt, held=False, released=True, resent=False)
-            return _rejoined(replace(post, ended=None, paused=False, doubt=doubt), record)
+            return _rejoined(_retried(post), record)
     return post
 
 
 def _revised(post: Post, event: e.PostRevised, record: e.Record) -> Post:
     body = record.body
-    revision = Revision(event.keep, body.text, event.final, event.blank, body.buttons)
+    revision = Revision(event.keep, body.text, event.final, event.blank, body.buttons, body.file)
     return replace(
         post,
         revisions=(*post.revisions, revision),
@@ -75,6 +80,12 @@ def _revised(post: Post, event: e.PostRevised, record: e.Record) -> Post:
 
 def _laid_out(post: Post, event: e.PostLaidOut) -> Post:
     return _retire_from(replace(post, layout=event), len(event.digests))
+
+
+def _retried(post: Post) -> Post:
+    doubt = post.doubt and replace(post.doubt, held=False, released=True, resent=False)
+    parts = tuple(Part() if part.message_id in post.bounced else part for part in post.parts)
+    return replace(post, ended=None, paused=False, doubt=doubt, parts=parts, bounced={})
 
 
 def _rejoined(post: Post, record: e.Record) -> Post:
@@ -94,8 +105,10 @@ def _rejoined(post: Post, record: e.Record) -> Post:
 def _attempt_ended(post: Post, event: e.AttemptEnded, at: float) -> Post:
     attempt, result = post.attempt, event.result
     assert attempt is not None
+    if post.echo and isinstance(result, Unknown):
+        result = Accepted(post.echo)
     failures = post.failures + 1 if event.retry_at else 0
-    post = replace(post, attempt=None, failures=failures, retry_at=event.retry_at)
+    post = replace(post, attempt=None, echo="", failures=failures, retry_at=event.retry_at)
     if isinstance(result, Throttled):
         return post
     if not (post.ended or post.paused):
@@ -134,6 +147,8 @@ def _create_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: flo
             return replace(post, doubt=Doubt(attempt, post.attempted_at, at + attempt.quiet_s))
         case Refused(why="markup") if not part.plain:
             return _with_part(post, attempt.part, replace(part, plain=True))
+        case Refused(why="window") if not post.ended:
+            return replace(post, ended="expired", reason=f"{WINDOW_CLOSED}: {result.detail}")
         case Refused() if doubt or post.revisions[attempt.revision - 1].final:
             return replace(post, ended=post.ended or "failed")
         case Refused():
@@ -158,6 +173,8 @@ def _placeholder_ended(post: Post, result: Result) -> Post:
 
 def _edit_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float) -> Post:
     part = post.part(attempt.part)
+    if isinstance(result, Accepted | Unknown):
+        part = replace(part, edits=part.edits + 1)
     if attempt.trigger == "sweep" and not isinstance(result, NotSent | Unknown):
         post = _with_watch(post, attempt.about, None)
     match result:
@@ -241,6 +258,23 @@ def _reported_late(post: Post, event: e.LateReportNoted, at: float) -> Post:
     return post
 
 
+def _receipt_noted(post: Post, event: e.ReceiptNoted, at: float) -> Post:
+    if event.status == "failed":
+        why = f"the platform reported later that it failed: {event.detail}"
+        post = replace(post, bounced={**post.bounced, event.message_id: why})
+    elif event.status != "sent" and post.receipt != "read":
+        post = replace(post, receipt=event.status)
+    if not event.key:
+        return post
+    if post.doubt and post.doubt.attempt.key == event.key:
+        return _adopt(post, post.doubt.attempt, event.message_id, at, watch=False)
+    if post.attempt and post.attempt.key == event.key:
+        return replace(post, echo=event.message_id)
+    if post.doubt and post.doubt.resent:
+        return _adopt(post, post.doubt.attempt, event.message_id, at, watch=False)
+    return replace(post, litter=(*post.litter, event.message_id))
+
+
 def _doubt_decided(post: Post, event: e.DoubtDecided, at: float) -> Post:
     doubt = post.doubt
     assert doubt is not None
@@ -249,7 +283,7 @@ def _doubt_decided(post: Post, event: e.DoubtDecided, at: float) -> Post:
         return _drop_fence(replace(post, doubt=replace(doubt, held=True), reason=reason))
     if event.decision == "abandon":
         return _end_doubt(_drop_fence(post), at, watch=True)
-    part = Part(doubt.fence, marked=event.decision == "fill_marked")
+    part = Part(doubt.fence, created_at=at, marked=event.decision == "fill_marked")
     return _end_doubt(_place(post, doubt.attempt.part, part), at, watch=True)
 
 
@@ -262,7 +296,7 @@ def _adopt(
         return post
     if part.message_id is not None:
         return replace(post, litter=(*post.litter, message_id))
-    part = replace(part, message_id=message_id, shown=attempt.digest)
+    part = replace(part, message_id=message_id, shown=attempt.digest, created_at=at)
     return _end_doubt(_drop_fence(_place(post, attempt.part, part)), at, watch=watch)
 
 

@@ -68,8 +68,16 @@ class Draft:
         return bool(self._pieces)
 
     @property
+    def has_text(self) -> bool:
+        return any(self._chunks)
+
+    @property
+    def previewed(self) -> bool:
+        return bool(self._taken)
+
+    @property
     def opens_well(self) -> bool:
-        return bool(self._taken) or len(self._text()) >= OPENING_CHARS
+        return len(self._text()) >= OPENING_CHARS
 
     def take(self, *, preview: bool) -> list[Piece]:
         """What has not been taken yet, with the unfinished text if a preview is wanted."""

@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from postgate.domain.content import Button
-from postgate.domain.inbound import Quote
+from postgate.domain.content import Button, File
+from postgate.domain.inbound import FileRef, Quote
 from postgate.domain.outcomes import Result
 
 FORMAT = 1
 
-PostKind = Literal["answer", "progress", "prompt", "notice"]
+PostKind = Literal["answer", "progress", "prompt", "notice", "file", "message"]
 Action = Literal["create", "placeholder", "edit", "delete", "look"]
 Trigger = Literal["due", "retry", "repeat", "resend", "sweep"]
 TurnOutcome = Literal["answered", "silent", "stopped", "failed"]
 Use = Literal["turn", "command", "answer", "refused"]
-Break = Literal["unreachable", "broke", "crashed", "shutdown"]
+Break = Literal["unreachable", "unstarted", "broke", "crashed", "shutdown"]
 Decision = Literal["once", "always", "deny", "answered", "expired", "lapsed"]
 
 
@@ -28,6 +28,8 @@ class Body(Struct, frozen=True, omit_defaults=True):
     name: str = ""
     quote: Quote | None = None
     buttons: tuple[Button, ...] = ()
+    files: tuple[FileRef, ...] = ()  # inbound
+    file: File | None = None  # outbound
     data: Any = None
 
 
@@ -183,6 +185,7 @@ class TurnPosted(_TurnEvent, frozen=True):
 
     post: str
     kind: PostKind
+    file: str = ""
 
 
 class PromptOpened(_TurnEvent, frozen=True):
@@ -274,6 +277,19 @@ class LateReportNoted(_PostEvent, frozen=True):
     fresh: bool  # it names no message that the log already accounts for
 
 
+class ReceiptNoted(_PostEvent, frozen=True):
+    message_id: str
+    status: Literal["sent", "delivered", "read", "failed"]
+    key: str = ""  # set if this is the first that the log hears of the message
+    detail: str = ""
+
+
+class PartRetired(_PostEvent, frozen=True):
+    """It can no longer be edited, so it and the parts after it get replacements."""
+
+    part: int
+
+
 class DoubtDecided(_PostEvent, frozen=True):
     """What follows when no more evidence is to be had.
 
@@ -338,6 +354,8 @@ Event = (
     | AttemptStarted
     | AttemptEnded
     | LateReportNoted
+    | ReceiptNoted
+    | PartRetired
     | DoubtDecided
     | CleanupAbandoned
     | PostEnded

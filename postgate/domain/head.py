@@ -22,6 +22,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
 class Head(Struct, frozen=True, omit_defaults=True):
     threads: dict[str, Thread] = field(default_factory=dict)  # the busy ones only
     group: bool = False
+    heard_at: float = 0.0
     bot_streak: int = 0  # messages from bots since a person last wrote
     not_before: float = 0.0
     paused_at: float | None = None
@@ -88,7 +89,7 @@ def _with_hold(holds: tuple[Hold, ...], hold: Hold) -> tuple[Hold, ...]:
 
 def _received(head: Head, event: e.MessageReceived, record: e.Record) -> Head:
     streak = head.bot_streak + 1 if event.from_bot else 0
-    head = replace(head, group=not event.direct, bot_streak=streak)
+    head = replace(head, group=not event.direct, heard_at=record.at, bot_streak=streak)
     if event.use != "turn":
         return head
     message = e.Waiting(

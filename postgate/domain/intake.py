@@ -1,6 +1,9 @@
 """What becomes of something that arrives in a chat."""
 
+import math
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from postgate.domain import commands, phrases, posting, prompts, turns
 from postgate.domain import events as e
@@ -8,6 +11,7 @@ from postgate.domain.access import Person
 from postgate.domain.chat import Chat, Key
 from postgate.domain.inbound import Message, Press
 from postgate.domain.means import Means
+from postgate.domain.prompts import Verdict
 
 MAX_BOT_STREAK = 3
 PASTE_WAIT_S = 1.0
@@ -34,8 +38,9 @@ def receive(
     thread = message.thread
     waiting = chat.head.thread(thread).waiting
     pasted = bool(waiting) and turns.continues_paste(waiting[-1], person.id, chat.now)
-    long = len(message.text) >= (means.abilities.paste_size or float("inf"))
-    command = None if pasted or long or person.is_bot else commands.parse(message.text)
+    long = message.album or len(message.text) >= (means.abilities.paste_size or math.inf)
+    for_agent = pasted or long or person.is_bot or bool(message.files)
+    command = None if for_agent else commands.parse(message.text)
 
     if message.unreadable:
         _record(chat, message, "refused")
@@ -45,9 +50,7 @@ def receive(
         _record(chat, message, "command")
         order = commands.Order(command.words, message, person, means, known.agents, known.last_turn)
         commands.apply(chat, command.name, order)
-    elif not (command or pasted or long) and (
-        question := _question_for(chat, thread, person, means)
-    ):
+    elif not (command or for_agent) and (question := _question_for(chat, thread, person, means)):
         _record(chat, message, "answer")
         prompts.decide(chat, question, message.text, person, means)
     elif refusal := known.over_limit or _too_many_waiting(chat, person, means):
@@ -61,18 +64,20 @@ def receive(
             turns.stop(chat, running.id, means, f"a newer message from {person.id}")
 
 
-def press(chat: Chat, pressed: Press, person: Person, means: Means) -> str | None:
-    """Apply a button or reaction, and say what to tell the person. None if it means nothing."""
+def press(chat: Chat, pressed: Press, person: Person, means: Means) -> Verdict | None:
+    """Apply a button or reaction. None if it means nothing, or has been applied before."""
     data = _button_for_reaction(chat, pressed) or pressed.data
     post, _, response = data.partition(":")
     if not response or not chat.find_post(post) or not chat.claim(Key("press", pressed.id)):
         return None
     chat.record(e.ButtonPressed(person.id, post))
-    return prompts.decide(chat, post, response, person, means).text
+    return prompts.decide(chat, post, response, person, means)
 
 
 def greet_stranger(chat: Chat, message: Message, code: str, within_s: float) -> None:
     text = phrases.PAIRING.format(code=code, sender=message.sender.id)
+    if message.context:
+        chat.lane = replace(chat.lane, context=message.context)
     posting.tell_once(chat, message.thread, "pairing", text, within_s)
 
 
@@ -96,7 +101,9 @@ def _record(
         message.direct,
         sender.is_bot,
     )
-    chat.record(event, e.Body(message.text, sender.name, message.quote))
+    chat.record(event, e.Body(message.text, sender.name, message.quote, files=message.files))
+    if message.context:
+        chat.lane = replace(chat.lane, context=message.context)
 
 
 def _question_for(chat: Chat, thread: str, person: Person, means: Means) -> str | None:

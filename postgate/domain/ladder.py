@@ -13,8 +13,10 @@ PATIENCE = 20
 KEY_MARGIN = 0.8
 
 
-def next_rung(doubt: Doubt, means: Means, now: float, me: int, *, wanted: bool) -> Rung | float:
-    """The next step, or the time to ask again."""
+def next_rung(
+    doubt: Doubt, means: Means, now: float, me: int, *, wanted: bool, editable: bool
+) -> Rung | float:
+    """The next step, or the time to ask again. Receipts settle a doubt by themselves."""
     keyed = now < doubt.began_at + means.abilities.key_window_s * KEY_MARGIN
     # A key may be bound to credentials, and another process may have been given new ones.
     if keyed and wanted and doubt.attempt.owner == me:
@@ -31,7 +33,7 @@ def next_rung(doubt: Doubt, means: Means, now: float, me: int, *, wanted: bool) 
         return "fill" if can_look else "fill_marked" if may_repeat else "hold"
     if now < doubt.quiet_until:
         return doubt.quiet_until
-    if means.edit:
+    if editable:
         return "placeholder" if may_repeat or (means.find and not doubt.blind) else "hold"
     if can_look and (doubt.looked_at or 0) < doubt.quiet_until:
         return "look"

@@ -5,11 +5,13 @@ from msgspec.structs import replace
 from postgate.domain.content import Content, Span, TextLimit
 from postgate.domain.ids import digest
 from postgate.domain.markdown import parse
+from postgate.domain.means import Means
 from postgate.domain.post import Part, Post
 from postgate.domain.splitting import split
 
 CURSOR = " ▍"
 REPEAT_MARK = "(possible repeat)\n"
+CUT_MARK = "\n[cut short]"
 # A preview stops growing here. Each one is rendered afresh, which would be quadratic without end.
 PREVIEW_CHARS = 32_000
 # Rendering more than this would hold up other chats, so the worker does it in a thread.
@@ -20,33 +22,46 @@ def is_heavy(post: Post) -> bool:
     return post.final and len(post.text) > HEAVY_CHARS and len(post.revisions) not in post.rendered
 
 
-def render(post: Post, revision: int, limit: TextLimit) -> list[Content]:
+def render(post: Post, revision: int, means: Means) -> list[Content]:
     if (parts := post.rendered.get(revision)) is None:
-        parts = _render(post, revision, limit)
+        parts = _render(post, revision, means)
         post.rendered.clear()
         post.rendered[revision] = parts
     return parts
 
 
-def _render(post: Post, revision: int, limit: TextLimit) -> list[Content]:
+def _render(post: Post, revision: int, means: Means) -> list[Content]:
     wanted = post.revisions[revision - 1]
+    if wanted.file:
+        return [Content("", file=wanted.file)]
     source = post.text_at(revision)[: None if wanted.final else PREVIEW_CHARS]
     content = parse(source)
     if not content.text.strip():
         content = Content(source.strip())  # markup around nothing is still what the agent said
-    if content.text and post.kind == "answer" and not wanted.final:
-        content = replace(content, text=content.text + CURSOR)
-    # Room for the mark is always left: making room later would move parts that are already shown.
-    room = limit._replace(size=limit.size - limit.measure(Content(REPEAT_MARK)))
-    return split(replace(content, buttons=wanted.buttons), room)
+    streaming = bool(content.text) and post.kind == "answer" and not wanted.final
+    text = content.text + CURSOR if streaming else content.text
+    limit, most = means.abilities.text, means.settings.max_messages
+    # Room for the marks is always left: making room later would move parts that are shown.
+    marks = Content(REPEAT_MARK + (CUT_MARK if most else ""))
+    room = limit._replace(size=limit.size - limit.measure(marks) + limit.measure(Content("")))
+    parts = split(replace(content, text=text, buttons=wanted.buttons), room)
+    if most and len(parts) > most:
+        last = parts[most - 1]
+        parts[most - 1 :] = [replace(last, text=last.text + CUT_MARK, buttons=wanted.buttons)]
+    if streaming:
+        parts[-1] = replace(parts[-1], streaming=True)
+    return parts
 
 
 def digest_of(content: Content) -> str:
-    return digest(content.text, content.spans, content.buttons)
+    return digest(content.text, content.spans, content.buttons, content.file)
 
 
 def dressed(content: Content, part: Part, limit: TextLimit) -> Content:
     """The content as this part is sent, given what has happened to it."""
+    if content.file:
+        name = f"{REPEAT_MARK.strip()} {content.file.name}" if part.marked else content.file.name
+        return replace(content, file=replace(content.file, name=name))
     if part.marked:
         shift = len(REPEAT_MARK)
         spans = tuple(Span(s.style, s.start + shift, s.end + shift, s.value) for s in content.spans)
@@ -55,7 +70,7 @@ def dressed(content: Content, part: Part, limit: TextLimit) -> Content:
         links = [
             s.value for s in content.spans if s.style == "link" and s.value not in content.text
         ]
-        with_links = Content("\n".join((content.text, *links)), (), content.buttons)
+        with_links = replace(content, text="\n".join((content.text, *links)), spans=())
         fits = limit.measure(with_links) <= limit.size
         content = with_links if fits else replace(content, spans=())
     return content

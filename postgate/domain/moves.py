@@ -7,7 +7,9 @@ from postgate.domain import ladder, layout
 from postgate.domain.chat import Chat
 from postgate.domain.head import NEVER
 from postgate.domain.means import Means
-from postgate.domain.post import Post, Watch
+from postgate.domain.post import WINDOW_CLOSED, Part, Post, Watch
+
+KEPT_EDITS = 3
 
 
 class Move(NamedTuple):
@@ -43,7 +45,8 @@ def _settle(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
     lost = doubt.attempt
     digests = _laid_out(chat, post, means)
     wanted = lost.part < len(digests) and not _too_late(post)
-    match rung := ladder.next_rung(doubt, means, chat.now, me, wanted=wanted):
+    editable = means.edit and not post.revisions[-1].file
+    match rung := ladder.next_rung(doubt, means, chat.now, me, wanted=wanted, editable=editable):
         case "repeat":
             return Move(post.id, "create", lost.part, lost.revision, lost.digest, "", rung, lost)
         case "resend":
@@ -59,7 +62,9 @@ def _settle(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
 
 def _too_late(post: Post) -> bool:
     """A bubble or prompt that has not appeared by the end of its turn is of no use to anyone."""
-    return post.moot and not post.visible
+    if post.kind == "progress" and not post.previews:
+        return not post.visible and not post.withdrawn  # a refused bubble is not replaced
+    return post.moot and not (post.visible or post.retired)
 
 
 def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
@@ -67,8 +72,8 @@ def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
         return NEVER
     if chat.now < post.due_at:
         return post.due_at
-    if _too_late(post) and not post.retired:
-        chat.record(e.PostEnded(post.id, "cancelled", "its turn ended before it was shown"))
+    if _too_late(post):
+        chat.record(e.PostEnded(post.id, "cancelled", "too late to be worth a new message"))
         return NEVER
     digests = _laid_out(chat, post, means)
     post, revision, wait = chat.post(post.id), len(post.revisions), NEVER
@@ -77,11 +82,38 @@ def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
         if part.shows(digest):
             continue
         if part.message_id is None:
-            return Move(post.id, "create", index, revision, digest)
+            return _create(chat, Move(post.id, "create", index, revision, digest), means)
+        if not _can_edit(post, part, chat.now, means):
+            if not post.final:
+                continue
+            if post.kind == "progress":
+                chat.record(e.PostEnded(post.id, "cancelled", "it can no longer be edited"))
+                return NEVER
+            chat.record(e.PartRetired(post.id, index))
+            return _show(chat, chat.post(post.id), means, me)
         if part.shown != digest or chat.now >= part.stale_until:
             return Move(post.id, "edit", index, revision, digest, part.message_id)
         wait = min(wait, part.stale_until)
     return Move(post.id, "delete", message_id=post.retired[0]) if post.retired else wait
+
+
+def _create(chat: Chat, move: Move, means: Means) -> Move | float:
+    window_s, heard_at = means.abilities.reply_window_s, chat.head.heard_at
+    if window_s is not None and heard_at and chat.now > heard_at + window_s:
+        chat.record(e.PostEnded(move.post, "expired", WINDOW_CLOSED))
+        return NEVER
+    return move
+
+
+def _can_edit(post: Post, part: Part, now: float, means: Means) -> bool:
+    """Previews leave enough of a budget for the final text, and for writing it over."""
+    budget, window_s = means.abilities.edit_budget, means.abilities.edit_window_s
+    return (
+        means.edit
+        and not post.revisions[-1].file
+        and (budget is None or part.edits < budget - (0 if post.final else KEPT_EDITS))
+        and (window_s is None or now < part.created_at + window_s)
+    )
 
 
 def _tidy(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
@@ -121,7 +153,7 @@ def _can_sweep(post: Post, watch: Watch, means: Means) -> bool:
 def _laid_out(chat: Chat, post: Post, means: Means) -> tuple[str, ...]:
     if (digests := post.digests) is None:
         revision = len(post.revisions)
-        parts = layout.render(post, revision, means.abilities.text)
+        parts = layout.render(post, revision, means)
         digests = tuple(map(layout.digest_of, parts))
         lengths = tuple(len(part.text) for part in parts)
         chat.record(e.PostLaidOut(post.id, revision, lengths, digests))

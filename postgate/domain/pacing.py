@@ -12,6 +12,7 @@ class Lane(Struct, frozen=True, omit_defaults=True):
     free_at: float = 0.0  # no call of any kind before this
     created_at: float = 0.0
     typed_at: float = 0.0
+    context: str = ""  # the platform's latest Message.context
     # The planners' word on when to look again. It holds only until the next event.
     send_after: float = 0.0
     turn_after: float = 0.0

@@ -12,6 +12,11 @@ INTERRUPTED = (
 UNREACHABLE = "Sorry, I cannot reach the agent right now. I will answer as soon as it is back."
 EXPIRED = "Some earlier answers could not be delivered in time. Please ask again if you need them."
 
+FILE_UNREAD = "I could not read the file {name}: {why}."
+FILE_UNSENT = "I could not attach the file {name}: {why}."
+TOO_MANY_FILES = "I can read only {most} files at a time, so I left out the rest."
+NO_TRANSCRIBER = "I cannot listen to voice messages. Please write instead."
+
 STOPPED_MARK = "(stopped)"
 NOTHING_TO_STOP = "Nothing is running."
 NEW_CONVERSATION = "Started a new conversation."

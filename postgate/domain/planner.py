@@ -11,7 +11,7 @@ from postgate.domain import layout, pacing, phrases, posting
 from postgate.domain.chat import Chat
 from postgate.domain.content import PLACEHOLDER, Content
 from postgate.domain.head import NEVER, Hold, held_s
-from postgate.domain.ids import digest
+from postgate.domain.ids import attempt_key
 from postgate.domain.means import Means
 from postgate.domain.moves import Move, next_move
 from postgate.domain.platform import Destination
@@ -48,7 +48,8 @@ class Gate(Protocol):
     @property
     def holds(self) -> tuple[Hold, ...]: ...
 
-    def admits(self, *, urgent: bool) -> bool: ...
+    def ready_at(self, *, urgent: bool, edit: bool = False) -> float:
+        """When the account can take another call."""
 
 
 def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Render | None:
@@ -62,16 +63,13 @@ def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Rende
     if chat.now < (ready_at := _ready_at(chat, means, urgent=urgent)):
         _look_again(chat, ready_at)
         return None
-    if not gate.admits(urgent=urgent):
+    if chat.now < gate.ready_at(urgent=urgent):
         return None
     if heavy := next((post for post in outbox if post.unsettled and layout.is_heavy(post)), None):
         _look_again(chat, chat.now + 30)
         return Render(heavy)
 
-    casual_at = _ready_at(chat, means, urgent=False)
-    if urgent and not gate.admits(urgent=False):
-        casual_at = max(casual_at, chat.now + 0.1)
-    move = _choose(chat, outbox, means, me, casual_at)
+    move = _choose(chat, outbox, means, me, gate)
     for post in outbox:
         posting.remove_replaced(chat, post.id)
     if isinstance(move, Move):
@@ -81,7 +79,7 @@ def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Rende
     turn, typing_at = next_typing(chat, means.abilities.typing_lasts_s if means.typing else NEVER)
     if turn and means.typing and chat.now >= typing_at:
         chat.lane = replace(chat.lane, free_at=chat.now + TYPING_TIMEOUT_S, typed_at=chat.now)
-        return Typing(Destination(chat.ref.chat, turn.thread))
+        return Typing(Destination(chat.ref.chat, turn.thread, context=chat.lane.context))
     _look_again(chat, min(move, typing_at) if means.typing else move)
     return None
 
@@ -125,9 +123,7 @@ def _expire(chat: Chat, outbox: list[Post], means: Means, gate: Gate) -> bool:
     return chat.seq > before
 
 
-def _choose(
-    chat: Chat, outbox: list[Post], means: Means, me: int, casual_at: float
-) -> Move | float:
+def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -> Move | float:
     """The most pressing move that keeps the order of creates, or when there may be one."""
     moves: dict[str, Move | float] = {}
 
@@ -140,6 +136,7 @@ def _choose(
         return any((now := chat.post(post.id)).doubt and now.unsettled for post in outbox)
 
     wait = NEVER
+    casual_at = max(_ready_at(chat, means, urgent=False), gate.ready_at(urgent=False))
     for post in sorted(outbox, key=lambda post: (0, 0) if post.urgent else (1, post.attempted_at)):
         if not post.urgent and chat.now < casual_at:
             return min(wait, casual_at)
@@ -155,9 +152,11 @@ def _choose(
                 and first.starts_a_message
             )
         if isinstance(move, Move):
-            if chat.now >= (retry_at := chat.post(move.post).retry_at):
+            ready_at = gate.ready_at(urgent=post.urgent, edit=move.action == "edit")
+            ready_at = max(ready_at, chat.post(move.post).retry_at)
+            if chat.now >= ready_at:
                 return move
-            move = retry_at
+            move = ready_at
         wait = min(wait, move)
     return wait
 
@@ -176,7 +175,7 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
         number,
         move.action,
         owner=me,
-        key=lost.key if lost and same_key else digest(post.id, number, chat.now, length=24),
+        key=lost.key if lost and same_key else attempt_key(post.id, number, chat.now),
         quiet_s=means.abilities.quiet_s,
         part=move.part,
         revision=move.revision,
@@ -190,7 +189,8 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
     spent = tuple(pacing.spend(pace, at or 0.0, chat.now) for pace, at in paces if pace)
     chat.lane = replace(chat.lane, paces=spent)
 
-    to = Destination(chat.ref.chat, post.thread, post.reply_to if move.part == 0 else "")
+    reply_to = post.reply_to if move.part == 0 else ""
+    to = Destination(chat.ref.chat, post.thread, reply_to, chat.lane.context)
     if lost and move.action == "look":
         sought = next(each for each in post.lost if each.attempt.number == lost.number)
         return Call(attempt, to, _content(post, lost, means, marked=False), sought)
@@ -201,8 +201,9 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
 
 
 def _content(post: Post, attempt: e.AttemptStarted, means: Means, *, marked: bool) -> Content:
-    limit = means.abilities.text
-    parts = layout.render(post, attempt.revision, limit)
+    parts = layout.render(post, attempt.revision, means)
     # Fewer parts than were recorded can only mean that the limit has been raised since.
     content = parts[attempt.part] if attempt.part < len(parts) else PLACEHOLDER
-    return layout.dressed(content, replace(post.part(attempt.part), marked=marked), limit)
+    return layout.dressed(
+        content, replace(post.part(attempt.part), marked=marked), means.abilities.text
+    )

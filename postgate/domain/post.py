@@ -4,10 +4,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from postgate.domain.content import Button, Content
+from postgate.domain.content import Button, Content, File
 from postgate.domain.events import AttemptStarted, PostKind, PostLaidOut
 
 State = Literal["pending", "waiting", "in_doubt", "delivered", "failed", "expired", "cancelled"]
+
+WINDOW_CLOSED = "the platform's reply window has closed"
 
 # Seconds after an unknown attempt at which the chat is checked for its late effects.
 SWEEPS_S = {"create": (10, 20, 40, 90, 300, 900), "edit": (60,)}
@@ -19,6 +21,7 @@ class Revision(Struct, frozen=True):
     final: bool
     blank: bool = False
     buttons: tuple[Button, ...] = ()
+    file: File | None = None
 
 
 class Part(Struct, frozen=True):
@@ -26,6 +29,8 @@ class Part(Struct, frozen=True):
 
     message_id: str | None = None
     shown: str = ""  # the digest of its content; empty for a placeholder, or when unknown
+    created_at: float = 0.0
+    edits: int = 0
     written_at: float = 0.0  # when the last accepted write began
     stale: str = ""  # the digest of an unknown edit that may yet land; "*" if there are several
     stale_until: float = 0.0
@@ -96,6 +101,9 @@ class Post(Struct, frozen=True, kw_only=True):
     irremovable: tuple[str, ...] = ()
     doubt: Doubt | None = None
     watches: tuple[Watch, ...] = ()
+    echo: str = ""  # the message id that a receipt gave for the call in flight
+    bounced: dict[str, str] = field(default_factory=dict)  # message id: why it failed later
+    receipt: str = ""  # the best that the platform has said of it: delivered or read
 
     attempt: AttemptStarted | None = None  # the call in flight
     attempts: int = 0
@@ -130,13 +138,19 @@ class Post(Struct, frozen=True, kw_only=True):
         return self.layout.digests if self.layout and current else None
 
     @property
+    def bounce(self) -> str | None:
+        """Why a part that the platform accepted did not reach the person after all."""
+        ids = (part.message_id for part in self.parts)
+        return next((self.bounced[id] for id in ids if id in self.bounced), None)
+
+    @property
     def converged(self) -> bool:
         """Whether the chat shows the newest revision, and nothing else, of this post."""
         digests = self.digests
         return (
             digests is not None
             and len(digests) == len(self.parts)
-            and not (self.doubt or self.retired)
+            and not (self.doubt or self.retired or (self.bounced and self.bounce))
             and all(map(Part.shows, self.parts, digests))
         )
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from postgate.domain import events as e
 from postgate.domain.chat import Chat
-from postgate.domain.content import Button
+from postgate.domain.content import Button, File
 
 Verb = Literal["retry", "cancel", "pause", "resume"]
 
@@ -35,15 +35,20 @@ def revise(
 ) -> None:
     """Store only what is new, so that a streamed answer is written once. None keeps the text."""
     post = chat.post(id)
+    file = post.revisions[-1].file if post.revisions and text is None else None
     text = post.text if text is None else text
     if post.revisions:
         last = post.revisions[-1]
-        before = (post.text, last.final, post.moot, last.buttons, post.replaces)
-        if before == (text, final, moot, buttons, replaces):
+        before = (post.text, last.final, post.moot, last.buttons, last.file, post.replaces)
+        if before == (text, final, moot, buttons, file, replaces):
             return
     keep = len(post.text) if text.startswith(post.text) else 0
-    event = e.PostRevised(id, keep, final, not text.strip(), moot, replaces)
-    chat.record(event, e.Body(text[keep:], buttons=buttons))
+    event = e.PostRevised(id, keep, final, not (file or text.strip()), moot, replaces)
+    chat.record(event, e.Body(text[keep:], buttons=buttons, file=file))
+
+
+def attach(chat: Chat, id: str, file: File) -> None:
+    chat.record(e.PostRevised(id, final=True), e.Body(file=file))
 
 
 def withdraw(chat: Chat, id: str) -> None:

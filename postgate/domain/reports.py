@@ -5,6 +5,8 @@ from msgspec.structs import replace
 from postgate.domain import events as e
 from postgate.domain import posting
 from postgate.domain.chat import Chat, Key
+from postgate.domain.ids import post_of_key
+from postgate.domain.inbound import Receipt
 from postgate.domain.means import Means
 from postgate.domain.outcomes import Accepted, Looked, NotSent, Result, Throttled, Unknown
 from postgate.domain.post import Post
@@ -35,6 +37,20 @@ def report(chat: Chat, attempt: e.AttemptStarted, result: Result, means: Means) 
         retry_at = chat.now + backoff_s(post.failures) if _must_back_off(post, result) else 0.0
         chat.record(e.AttemptEnded(post.id, attempt.number, result, retry_at))
     posting.remove_replaced(chat, post.id)
+
+
+def note_receipt(chat: Chat, receipt: Receipt) -> None:
+    """Receipts come in any order, and may overtake the reply to the create itself."""
+    sent = Key("sent", receipt.message_id)
+    known = chat.claimant(sent)
+    if known and receipt.status == "sent":
+        return
+    keyed = None if known or not receipt.key else chat.find_post(post_of_key(receipt.key))
+    calling = (post.id for post in chat.outbox() if post.attempt and not receipt.key)
+    id = known or (keyed.id if keyed else next(calling, None))
+    if id and chat.claim(Key("receipt", f"{receipt.status} {receipt.message_id}")):
+        key = receipt.key if keyed and chat.claim(sent) else ""
+        chat.record(e.ReceiptNoted(id, receipt.message_id, receipt.status, key, receipt.detail))
 
 
 def report_typing(chat: Chat, result: Result, means: Means) -> None:

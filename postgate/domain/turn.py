@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from postgate.domain import events as e
@@ -38,6 +38,7 @@ class Turn(Struct, frozen=True, kw_only=True):
 
     posts: tuple[e.TurnPosted, ...] = ()  # of the current run, in order
     spare: tuple[e.TurnPosted, ...] = ()  # of earlier runs, to be written over
+    files: dict[str, str] = field(default_factory=dict)  # posts by file id, over all runs
     notice: str | None = None  # the post that says that the agent cannot be reached
     progress: Progress = Progress()
     used_tools: bool = False
@@ -91,7 +92,7 @@ def evolve(turn: Turn, record: e.Record) -> Turn:
                 turn,
                 owner=0,
                 last_break=event,
-                interruptions=turn.interruptions + (event.why != "unreachable"),
+                interruptions=turn.interruptions + (event.why not in ("unreachable", "unstarted")),
                 crashes=turn.crashes + (event.why == "crashed"),
             )
         case e.CheckpointSaved():
@@ -103,7 +104,9 @@ def evolve(turn: Turn, record: e.Record) -> Turn:
             return replace(turn, notice=event.post)
         case e.TurnPosted():
             spare = tuple(each for each in turn.spare if each.post != event.post)
-            return replace(turn, posts=(*turn.posts, event), spare=spare, progress=Progress())
+            files = {**turn.files, event.file: event.post} if event.file else turn.files
+            posts = (*turn.posts, event)
+            return replace(turn, posts=posts, spare=spare, files=files, progress=Progress())
         case e.PromptOpened():
             prompt = Prompt(
                 post=event.post,
@@ -134,5 +137,5 @@ def _run_started(turn: Turn, event: e.RunStarted) -> Turn:
     turn = replace(turn, owner=event.owner, runs=turn.runs + 1)
     if turn.checkpoint is not None:
         return turn
-    reusable = tuple(each for each in turn.posts if each.kind != "prompt")
+    reusable = tuple(each for each in turn.posts if each.kind in ("answer", "progress"))
     return replace(turn, posts=(), spare=reusable + turn.spare, progress=Progress())

@@ -96,6 +96,15 @@ def release(chat: Chat, id: str, why: e.Break, cause: str, wait_s: float = 0.0) 
         chat.record(e.TurnPosted(id, notice, "notice"))
 
 
+def interrupt(
+    chat: Chat, id: str, why: e.Break, cause: str, means: Means, *, may_rerun: bool
+) -> None:
+    """A run broke off. If no other may follow, the person is told now."""
+    release(chat, id, why, cause)
+    if found := obstacle(chat.turn(id), chat.now, means, may_rerun=may_rerun):
+        fail(chat, id, means, *found)
+
+
 def take_over_turns(chat: Chat, dead: int) -> None:
     for turn in list(chat.running_turns()):
         if turn.owner == dead:
@@ -109,6 +118,8 @@ def finish(chat: Chat, id: str, means: Means, *, silent: bool) -> None:
     answer = next((post for post in texts if not post.withdrawn), None)
     if answer and not (silent and answer.id != turn.current("answer")):
         _end(chat, turn, means, "answered", answer.id)
+    elif turn.files:
+        _end(chat, turn, means, "answered", [*turn.files.values()][-1])
     elif silent:
         _end(chat, turn, means, "silent", None)
     else:
@@ -117,7 +128,7 @@ def finish(chat: Chat, id: str, means: Means, *, silent: bool) -> None:
 
 def fail(chat: Chat, id: str, means: Means, cause: str, text: str) -> None:
     """Tell the person once: under the fragment if there is one, else in a notice."""
-    turn, text = chat.turn(id), text.format(reference=id)
+    turn, text = chat.turn(id), text.replace("{reference}", id)
     if post := _fragment(chat, turn):
         posting.revise(chat, post, with_note(chat.post(post).text, f"Interrupted. {text}"))
     else:

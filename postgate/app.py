@@ -1,0 +1,86 @@
+"""The one place that wires settings, adapters, gateway and outbox together."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import anyio
+
+from postgate.adapters.registry import agent_class, platform_class
+from postgate.domain.agent import Agent
+from postgate.domain.platform import Platform
+from postgate.gateway.agents import Seat
+from postgate.gateway.attachments import Attachments
+from postgate.gateway.gateway import Gateway
+from postgate.masking import masker
+from postgate.outbox.channel import Channel
+from postgate.settings import Settings
+from postgate.settings.location import locator
+from postgate.store import schema
+from postgate.store.database import Database
+from postgate.store.files import Files
+from postgate.store.log import Log
+from postgate.store.tasks import background
+
+CLOSE_TIMEOUT_S = 1.0
+
+
+@asynccontextmanager
+async def open_database(settings: Settings, *, connections: int = 12) -> AsyncIterator[Database]:
+    """With the embedded server running, if that is the one, and the schema up to date."""
+    locate = locator(settings)
+    await anyio.to_thread.run_sync(locate)  # a first start may take longer than a statement may
+    database = Database(locate, connections=connections)
+    try:
+        await schema.upgrade(database)
+        yield database
+    finally:
+        await database.aclose()
+
+
+@asynccontextmanager
+async def open_log(settings: Settings) -> AsyncIterator[Log]:
+    """For a command that changes the log and exits. Call `wakeups.hint` when it is done."""
+    async with open_database(settings) as database, background() as tasks:
+        log = Log(database, patient=False)
+        tasks.start_soon(log.run)
+        yield log
+
+
+@asynccontextmanager
+async def open_gateway(
+    settings: Settings, *, intake: bool = True, worker: bool = True
+) -> AsyncIterator[Gateway]:
+    """Leaving without `Gateway.shut_down` is, to the database, the same as a crash."""
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(open_database(settings))
+        channels = {
+            name: Channel(name, platform_class(each.platform)(each), each)
+            for name, each in settings.channels.items()
+        }
+        seats = {
+            name: Seat(name, agent_class(each.kind)(each), each)
+            for name, each in (settings.agents if intake else {}).items()
+        }
+        adapters: list[Platform | Agent] = [channel.platform for channel in channels.values()]
+        stack.push_async_callback(_close_all, adapters + [seat.agent for seat in seats.values()])
+        gateway = Gateway(
+            Log(database),
+            await stack.enter_async_context(background()),
+            channels=channels,
+            seats=seats,
+            tenants={name: tenant.limits for name, tenant in settings.tenants.items()},
+            attachments=Attachments(Files(database), None),
+            mask=masker(settings.secrets()),
+            lease_s=settings.lease_s,
+            intake=intake,
+            worker=worker,
+        )
+        await gateway.start()
+        yield gateway
+
+
+async def _close_all(adapters: list[Platform | Agent]) -> None:
+    with anyio.move_on_after(CLOSE_TIMEOUT_S, shield=True):
+        async with anyio.create_task_group() as tasks:
+            for adapter in adapters:
+                tasks.start_soon(adapter.aclose)

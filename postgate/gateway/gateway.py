@@ -1,0 +1,193 @@
+"""One process's share of the work: its channels side by side, its health and its shutdown."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from postgate.domain import events as e
+from postgate.domain import reports, turns
+from postgate.domain.chat import GATEWAY, Chat, ChatRef
+from postgate.domain.errors import Misconfigured, Unreachable
+from postgate.domain.policy import Limits
+from postgate.gateway.agents import Seat
+from postgate.gateway.attachments import Attachments
+from postgate.gateway.inbox import ChannelInbox
+from postgate.gateway.limits import TenantLimits
+from postgate.gateway.listener import Listener, Retrying
+from postgate.gateway.runner import Runner
+from postgate.gateway.shutdown import shutdown_context
+from postgate.outbox.breaker import explain
+from postgate.outbox.channel import Channel
+from postgate.outbox.worker import Worker
+from postgate.store.log import Log
+from postgate.store.membership import ChannelStatus, Membership, Status
+from postgate.store.wakeups import Wakeups, hint
+
+log = logging.getLogger(__name__)
+
+IDENTIFY_TIMEOUT_S = 20.0
+# After the grace period: for agents to stop, for last messages to go, for calls to end.
+INTERRUPT_S, LAST_MESSAGES_S, WIND_DOWN_S = 4.5, 4.0, 8.0
+
+
+class Gateway:
+    def __init__(
+        self,
+        chat_log: Log,
+        tasks: TaskGroup,
+        *,
+        channels: Mapping[str, Channel],
+        seats: Mapping[str, Seat],
+        tenants: Mapping[str, Limits],
+        attachments: Attachments,
+        mask: Callable[[str], str],
+        lease_s: float,
+        intake: bool,
+        worker: bool,
+    ) -> None:
+        self.log, self.channels, self.seats = chat_log, channels, seats
+        self.inboxes: dict[str, ChannelInbox] = {}  # of the channels that are taking messages
+        self.stopping = False
+        self.membership = Membership(chat_log, lease_s)
+        self.wakeups = Wakeups(chat_log, lambda: bool(self.membership.peers))
+        shared = (chat_log, self.membership, self.wakeups, tasks, mask)
+        # In this order, so that what the runner decides can go out with the same commit.
+        self.runner = Runner(*shared, seats, tenants, attachments) if intake else None
+        self.worker = Worker(*shared) if worker else None
+        self._tasks, self._mask = tasks, mask
+        self._limits = {
+            name: TenantLimits(name, tenants.get(name, Limits()))
+            for name in {channel.settings.tenant for channel in channels.values()}
+        }
+        self._retrying = {name: Retrying(name) for name in channels}
+        self._listening: list[anyio.CancelScope] = []
+        self._heartbeat = anyio.CancelScope()
+        self.membership.status = self.status
+        self.membership.on_orphan = self._take_over
+
+    async def start(self) -> None:
+        await self.membership.beat()
+        for service in (self.log.run, self._beat, self.wakeups.run):
+            self._tasks.start_soon(service)
+        if self.runner:
+            self._tasks.start_soon(self.runner.run)
+            for seat in self.seats.values():
+                self._tasks.start_soon(self._check_agent, seat)
+        for channel in self.channels.values():
+            self._tasks.start_soon(self._supervise, channel)
+
+    async def first_contact(self) -> None:
+        """Wait until each channel has been tried once. Raise if none can ever work."""
+        states = self._retrying
+        while not all(c.account or states[c.name].trouble for c in self.channels.values()):
+            await anyio.sleep(0.01)
+        if states and all(each.hopeless for each in states.values()):
+            raise Misconfigured("\n".join(f"Channel {n}: {s.trouble}" for n, s in states.items()))
+
+    def status(self) -> Status:
+        channels = {
+            name: ChannelStatus(
+                channel.account,
+                listening=name in self.inboxes and self.inboxes[name].hearing,
+                sending=bool(self.worker and channel.account) and not channel.breaker.trouble,
+                trouble=self._mask(self._retrying[name].trouble or channel.breaker.trouble),
+            )
+            for name, channel in self.channels.items()
+        }
+        seats = self.seats if self.runner else {}
+        return Status(channels, {name: self._mask(s.breaker.trouble) for name, s in seats.items()})
+
+    def problems(self) -> list[str]:
+        """Why this process is not ready. Running but deaf is not ready."""
+        if self.stopping:
+            return ["shutting down"]
+        problems = [] if self.membership.healthy else ["the database does not answer"]
+        peers = (each for peer in self.membership.peers for each in peer.channels.values())
+        heard = {each.account for each in peers if each.listening}
+        for name, each in self.status().channels.items():
+            if not each.account or (self.runner and not (each.listening or each.account in heard)):
+                problems.append(f"channel {name}: {each.trouble or 'not receiving yet'}")
+        return problems
+
+    def announce_shutdown(self, signal: str) -> None:
+        context: dict[str, Any] = shutdown_context(signal, self._mask)
+        context["turns"] = len(self.runner.runs) if self.runner else 0
+        context["calls"] = self.worker.calls if self.worker else 0
+        log.info("Shutdown context: %s", " ".join(f"{k}={v}" for k, v in context.items()))
+        self.log.submit(GATEWAY, lambda stream: stream.record(e.ShutdownBegan(context)))
+
+    async def shut_down(self, grace_s: float) -> None:
+        """Whatever is unfinished when time runs out is recovered like a crash."""
+        self.stopping = True
+        for scope in self._listening:
+            scope.cancel()
+        with anyio.move_on_after(grace_s + WIND_DOWN_S):
+            if self.runner:
+                with anyio.move_on_after(grace_s + INTERRUPT_S):
+                    await self.runner.drain(grace_s)
+            if self.worker:
+                await self.worker.drain(LAST_MESSAGES_S)
+        with anyio.move_on_after(1.0), suppress(Unreachable):
+            await self.log.change(GATEWAY, lambda stream: None)  # behind the shutdown's own event
+            self._heartbeat.cancel()
+            await self.membership.leave()
+            await hint(self.log.database)
+
+    async def _beat(self) -> None:
+        with self._heartbeat:
+            await self.membership.run()
+
+    def _take_over(self, ref: ChatRef, dead: int) -> None:
+        def decide(chat: Chat) -> None:
+            reports.take_over_lane(chat, dead)
+            turns.take_over_turns(chat, dead)
+
+        self.log.submit(ref, decide)
+
+    async def _check_agent(self, seat: Seat) -> None:
+        """A wrong address is named at the start, not at the first message."""
+        try:
+            with anyio.fail_after(IDENTIFY_TIMEOUT_S):
+                log.info("Agent %s: %s", seat.name, await seat.agent.check())
+        except Unreachable:
+            seat.breaker.note(worked=False)
+        except Exception as error:
+            log.error("Agent %s: %s", seat.name, explain(error))
+
+    async def _supervise(self, channel: Channel) -> None:
+        retrying = self._retrying[channel.name]
+        while not channel.account:
+            try:
+                await self._identify(channel)
+            except Exception as error:
+                channel.account = ""
+                await retrying.after(error)
+        retrying.recover()
+        self.membership.announce()
+        if self.worker:
+            self._tasks.start_soon(self.worker.serve, channel)
+        if self.runner and not self.stopping:
+            self.runner.serve(channel)
+            await self._listen(channel, retrying)
+
+    async def _identify(self, channel: Channel) -> None:
+        with anyio.fail_after(IDENTIFY_TIMEOUT_S):
+            name = await channel.identify()
+        for other in self.channels.values():
+            if other is not channel and other.account == channel.account:
+                raise Misconfigured(f"it is the same account as channel {other.name}")
+        log.info("Channel %s: %s", channel.name, name)
+
+    async def _listen(self, channel: Channel, retrying: Retrying) -> None:
+        tenant = channel.settings.tenant
+        agents = tuple(name for name, seat in self.seats.items() if seat.settings.tenant == tenant)
+        inbox = self.inboxes[channel.name] = ChannelInbox(
+            channel, self.log, self._tasks, agents, self._limits[tenant], self.membership.announce
+        )
+        with anyio.CancelScope() as scope:
+            self._listening.append(scope)
+            await Listener(channel, inbox, self.membership, self.log.database, retrying).run()

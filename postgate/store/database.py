@@ -1,0 +1,159 @@
+"""Connections. They hold no session state, so a transaction pooler can sit in between."""
+
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import anyio
+import msgspec
+import psycopg
+from sqlalchemy import Executable, TextClause, exc, text
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from postgate.domain.errors import PostgateError, Unreachable
+from postgate.store.clock import Clock
+from postgate.store.codec import encode
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+TIMEOUT_S = 10.0  # a connection can go silent without closing
+RETRY_S = 0.25
+CONNECT_OPTIONS = {"connect_timeout": 5, "application_name": "postgate", "client_encoding": "utf8"}
+
+
+class _Timed(msgspec.Struct):
+    now: float
+    result: msgspec.Raw
+
+
+def describe(error: BaseException) -> str:
+    """The driver's first line names the cause. The rest may quote a statement's parameters."""
+    lines = str(getattr(error, "orig", None) or error).splitlines() or [type(error).__name__]
+    return " ".join(lines[0].removeprefix("connection failed: ").split())
+
+
+class Database:
+    def __init__(self, locate: Callable[[], str], *, connections: int = 12) -> None:
+        """`locate` gives the URL for each new connection. It may block to start a server."""
+        self.locate = locate
+        self.clock = Clock()
+        self._down_since: float | None = None
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=self.connect,
+            isolation_level="AUTOCOMMIT",
+            pool_size=connections,
+            max_overflow=0,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+
+    async def connect(self) -> psycopg.AsyncConnection[Any]:
+        try:
+            url = await anyio.to_thread.run_sync(self.locate, abandon_on_cancel=True)
+        except PostgateError as error:
+            raise Unreachable(str(error)) from None
+        options: dict[str, Any] = {**CONNECT_OPTIONS, **psycopg.conninfo.conninfo_to_dict(url)}
+        conninfo = psycopg.conninfo.make_conninfo("", **options)
+        return await psycopg.AsyncConnection.connect(
+            conninfo, autocommit=True, prepare_threshold=None
+        )
+
+    @asynccontextmanager
+    async def connection(
+        self, timeout_s: float | None = TIMEOUT_S
+    ) -> AsyncIterator[AsyncConnection]:
+        """Each statement commits by itself. After Unreachable, the last one may have."""
+        try:
+            with anyio.fail_after(timeout_s):
+                async with self._engine.connect() as connection:
+                    yield connection
+        except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
+            if not _is_outage(error):
+                raise
+            await self._engine.dispose()  # the other connections are likely as dead
+            cause = "it did not answer" if isinstance(error, TimeoutError) else describe(error)
+            raise Unreachable(f"Cannot use the database: {cause}") from None
+
+    @asynccontextmanager
+    async def transaction(self, timeout_s: float | None = None) -> AsyncIterator[AsyncConnection]:
+        """For maintenance. If this process freezes, the server gives its locks back."""
+        async with self.connection(timeout_s) as connection:
+            await connection.execution_options(isolation_level="READ COMMITTED")
+            async with connection.begin():
+                await connection.execute(
+                    text("SET LOCAL idle_in_transaction_session_timeout='30s'")
+                )
+                yield connection
+
+    async def rows(
+        self, statement: Executable, parameters: Mapping[str, Any] | None = None
+    ) -> Sequence[Any]:
+        async with self.connection() as connection:
+            result = await connection.execute(statement, parameters)
+            return result.all() if result.returns_rows else ()
+
+    async def call(
+        self, function: str, argument: object, returns: type[T], timeout_s: float = TIMEOUT_S
+    ) -> T:
+        """Call one of the schema's functions: JSON in, JSON out, one round trip, one commit."""
+        parameters = {"argument": encode(argument)}
+        async with self.connection(timeout_s) as connection:
+            asked_at = time.monotonic()
+            reply = (await connection.execute(_calling(function), parameters)).scalar_one()
+            timed = msgspec.json.decode(reply, type=_Timed)
+            self.clock.observe(timed.now, asked_at)
+        return msgspec.json.decode(timed.result, type=returns)
+
+    async def insist(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Repeat an action that is safe to repeat, for as long as the database is away."""
+        while True:
+            try:
+                result = await action()
+            except Unreachable as error:
+                self.note_outage(error)
+                await anyio.sleep(RETRY_S)
+            else:
+                self.note_recovery()
+                return result
+
+    def note_outage(self, error: Unreachable) -> None:
+        if self._down_since is None:
+            self._down_since = time.monotonic()
+            log.warning("%s. Trying again until it is back.", error)
+
+    def note_recovery(self) -> None:
+        if self._down_since is not None:
+            log.info("The database is back after %.1f s.", time.monotonic() - self._down_since)
+            self._down_since = None
+
+    async def aclose(self) -> None:
+        with anyio.move_on_after(2, shield=True):
+            await self._engine.dispose()
+
+
+@cache
+def _calling(function: str) -> TextClause:
+    return text(
+        f"SELECT json_build_object('result', postgate.{function}(CAST(:argument AS jsonb)), "
+        "'now', postgate.clock())::text"
+    )
+
+
+def _is_outage(error: BaseException) -> bool:
+    cause = getattr(error, "orig", None)
+    # Class 54 is input past one of Postgres's limits, which no amount of waiting mends.
+    if (getattr(cause, "sqlstate", None) or "").startswith("54"):
+        return False
+    passing = (
+        psycopg.OperationalError,
+        psycopg.InterfaceError,
+        psycopg.errors.ReadOnlySqlTransaction,
+    )
+    return cause is None or isinstance(cause, passing)

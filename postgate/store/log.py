@@ -1,0 +1,282 @@
+"""The event log's writer: many chats, one statement, one commit.
+
+Nothing is locked while Python decides. A commit checks each chat's version, and a chat that has
+moved is read and decided again, so a frozen process holds nobody up and can overwrite nothing.
+"""
+
+import logging
+import secrets
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from postgate.domain.chat import Chat, ChatRef
+from postgate.domain.errors import Unreachable
+from postgate.store import loading
+from postgate.store.database import RETRY_S, Database, describe
+from postgate.store.signal import Signal
+from postgate.store.slots import Change, Decided, Follower, Slot
+from postgate.store.writing import Commit, Committed
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MAX_BATCH = 256
+MAX_BATCHES = 4
+SLOW_BATCH_S = 0.05  # the next batch waits this long for the last, so that it can grow
+CACHED_CHATS = 10_000
+
+
+class Log:
+    def __init__(self, database: Database, *, patient: bool = True) -> None:
+        """A patient log waits out an outage. Otherwise its changes fail with Unreachable."""
+        self.database = database
+        self.epoch = 0  # checked by every commit, unless 0
+        self.followers: list[Follower] = []
+        self.on_commit: list[Callable[[Decided], None]] = []
+        self.on_fenced: Callable[[], None] = lambda: None
+        self._patient = patient
+        self._slots: OrderedDict[str, Slot] = OrderedDict()
+        self._watched: dict[str, Slot] = {}
+        self._ready: dict[Slot, None] = {}
+        self._wake = Signal()
+        self._batches = anyio.Semaphore(MAX_BATCHES, fast_acquire=True)
+
+    async def change(self, ref: ChatRef, decide: Callable[[Chat], T], *needs: str) -> T:
+        """Commit what `decide` records. It may run more than once, so it must do nothing else."""
+        return await self.submit(ref, decide, *needs).result()
+
+    def submit(self, ref: ChatRef, decide: Callable[[Chat], T], *needs: str) -> Change[T]:
+        """Changes to one chat are made in the order of these calls.
+
+        Naming the subjects that it `needs` lets many changes share one read.
+        """
+        slot, change = self._slot(ref), Change(decide)
+        slot.changes.append(change)
+        slot.fresh = False
+        if missing := [name for name in needs if not (slot.chat and name in slot.chat.subjects)]:
+            slot.need(*missing)
+        self._schedule(slot)
+        return change
+
+    def nudge(self, ref: ChatRef, version: int = 0, *, invited: bool = False) -> None:
+        """Have followers and watchers look at a chat that is at least at this version."""
+        slot = self._slot(ref)
+        slot.newest = max(slot.newest, version)
+        slot.invited |= invited
+        self._schedule(slot)
+
+    @contextmanager
+    def watch(self, ref: ChatRef, watcher: Callable[[Chat], None]) -> Iterator[None]:
+        """Call `watcher` with the chat as it is now, and whenever any process has changed it."""
+        slot = self._watched[ref.id] = self._slot(ref)
+        slot.watchers.append(watcher)
+        try:
+            if slot.chat:
+                watcher(slot.chat)
+            else:
+                self._schedule(slot)
+            yield
+        finally:
+            slot.watchers.remove(watcher)
+            if not slot.watchers:
+                del self._watched[ref.id]
+
+    def watched(self) -> list[Slot]:
+        return list(self._watched.values())
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            while True:
+                while not self._ready:
+                    await self._wake.wait()
+                await self._batches.acquire()
+                slots = list(islice(self._ready, MAX_BATCH))
+                for slot in slots:
+                    del self._ready[slot]
+                    slot.busy, slot.again = True, False
+                done = anyio.Event()
+                tasks.start_soon(self._run_batch, slots, done, tasks)
+                with anyio.move_on_after(SLOW_BATCH_S):
+                    await done.wait()
+
+    def _slot(self, ref: ChatRef) -> Slot:
+        if slot := self._slots.get(ref.id):
+            self._slots.move_to_end(ref.id)
+            slot.ref = ref
+            return slot
+        excess = len(self._slots) - CACHED_CHATS
+        for old in list(islice(self._slots.values(), 2 if excess >= 0 else 0)):
+            if old.busy or old.watchers or old in self._ready:
+                self._slots.move_to_end(old.ref.id)
+            else:
+                del self._slots[old.ref.id]
+        slot = self._slots[ref.id] = Slot(ref)
+        return slot
+
+    def _schedule(self, slot: Slot) -> None:
+        if slot.busy:
+            slot.again = True
+        else:
+            self._ready[slot] = None
+            self._wake.set()
+
+    async def _run_batch(self, slots: list[Slot], done: anyio.Event, tasks: TaskGroup) -> None:
+        try:
+            await self._process(slots)
+        finally:
+            self._batches.release()
+            done.set()
+        for slot in slots:
+            if slot.conflicts > 2:  # it is locked, or another process is racing for it
+                tasks.start_soon(self._release_later, slot)
+            else:
+                self._release(slot)
+
+    async def _release_later(self, slot: Slot) -> None:
+        await anyio.sleep(min(0.5, 0.001 * 2 ** min(slot.conflicts, 10)))
+        self._release(slot)
+
+    def _release(self, slot: Slot) -> None:
+        slot.busy = False
+        if slot.changes or slot.stale or slot.again:
+            self._schedule(slot)
+
+    async def _process(self, slots: list[Slot]) -> None:
+        try:
+            await self._load([slot for slot in slots if slot.needs_load])
+            await self._commit(self._decide(slots))
+        except Unreachable as error:
+            if self._patient:
+                self.database.note_outage(error)
+                await anyio.sleep(RETRY_S)
+            for slot in slots:
+                if self._patient:
+                    slot.stale = True
+                    slot.changes = [change for change in slot.changes if not change.abandoned]
+                else:
+                    slot.fail(error)
+        except Exception as error:
+            await self._isolate(slots, error)
+
+    async def _isolate(self, slots: list[Slot], error: Exception) -> None:
+        """One bad item must not fail the others in its batch."""
+        if len(slots) > 1:
+            await self._process(slots[: len(slots) // 2])
+            await self._process(slots[len(slots) // 2 :])
+            return
+        slot = slots[0]
+        if len(slot.changes) > 1 and slot.limit > 1:
+            slot.limit = 1
+            return
+        log.error(
+            "Cannot write to chat %s of %s: %s", slot.ref.chat, slot.ref.channel, describe(error)
+        )
+        slot.fail(error, count=1)
+
+    async def _load(self, slots: list[Slot]) -> None:
+        if not slots:
+            return
+        asked = [loading.ask(slot.ref, slot.chat, slot.wanted, slot.keys) for slot in slots]
+        for slot in slots:
+            slot.stale, slot.fresh = False, True
+        found = await self.database.call("load_chats", asked, list[loading.Loaded])
+        by_id = {loaded.id: loaded for loaded in found}
+        for slot, question in zip(slots, asked, strict=True):
+            loaded = by_id.get(slot.ref.id)
+            version = loaded.version if loaded else 0
+            if version < slot.version and slot.chat:  # the database has been restored
+                slot.chat, slot.stale, slot.newest = None, True, 0
+                continue
+            slot.chat = loading.caught_up(slot.ref, slot.chat, question, loaded)
+            slot.looked_up = loading.looked_up(slot.keys, loaded)
+            slot.agenda = slot.agenda if version == slot.version else None
+            slot.version = slot.newest = version
+            self._tell_watchers(slot.chat, slot)
+
+    def _decide(self, slots: list[Slot]) -> list[Decided]:
+        batch: list[Decided] = []
+        try:
+            for slot in slots:
+                ready = slot.chat and not slot.stale
+                if decided := ready and slot.decide(self.database.clock.now(), self.followers):
+                    if decided.writes or (
+                        slot.invited and slot.agenda is None and decided.outdates_agenda
+                    ):
+                        batch.append(decided)
+                    elif slot.fresh or not decided.values:
+                        self._accept(decided, wrote=False)
+                    else:  # deciding on nothing is right only if the chat has not moved
+                        slot.need()
+        except Exception:
+            for decided in batch:
+                decided.undo()
+            raise
+        return batch
+
+    async def _commit(self, batch: list[Decided]) -> None:
+        if not batch:
+            return
+        commit = Commit(secrets.randbits(63), self.epoch)
+        try:
+            for each in batch:
+                agenda = each.agenda if each.agenda != each.slot.agenda else None
+                commit.add(each.before, each.after, each.slot.version, agenda)
+            committed = await self._send(commit)
+        except Exception:
+            for decided in batch:
+                decided.undo()
+            raise
+        lost = set(committed.lost)
+        for decided in batch:
+            if committed.fenced or decided.slot.ref.id in lost:
+                decided.undo()
+                decided.slot.need(*decided.after.claims)
+                decided.slot.conflicts += 1
+            else:
+                self._accept(decided, wrote=True)
+        if committed.fenced:
+            self.on_fenced()
+
+    async def _send(self, commit: Commit) -> Committed:
+        try:
+            return await self.database.call("commit_chats", commit, Committed)
+        except Unreachable as error:
+            if not self._patient:
+                raise
+            self.database.note_outage(error)
+        # The reply was lost. Make sure that the commit can no longer happen, and see if it did.
+        question = {"id": commit.id, "chats": commit.chats}
+        return await self.database.insist(
+            lambda: self.database.call("settle_commit", question, Committed)
+        )
+
+    def _accept(self, decided: Decided, *, wrote: bool) -> None:
+        slot, chat = decided.slot, decided.after
+        made, slot.changes = (
+            slot.changes[: len(decided.values)],
+            slot.changes[len(decided.values) :],
+        )
+        slot.chat, slot.conflicts, slot.looked_up = chat, 0, {}
+        slot.invited &= slot.again
+        if not slot.changes:
+            slot.finish_reading()
+        if wrote:
+            slot.version, slot.agenda = slot.version + 1, decided.agenda
+            self._tell_watchers(chat, slot)
+            for listener in self.on_commit:
+                listener(decided)
+        for effect in decided.effects:
+            effect.begin()
+        for change, value in zip(made, decided.values, strict=True):
+            change.succeed(value)
+        chat.compact(slot.wanted)
+
+    def _tell_watchers(self, chat: Chat, slot: Slot) -> None:
+        for watcher in list(slot.watchers):
+            watcher(chat)

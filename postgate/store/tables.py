@@ -1,0 +1,231 @@
+"""The schema. It keeps to its own namespace, so it can live in an application's database."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    Uuid,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+SCHEMA = "postgate"
+metadata = MetaData(schema=SCHEMA)
+
+Time = DateTime(timezone=True)
+Id = Uuid(as_uuid=False)
+
+
+def _key(name: str, type_: Any, *more: Any) -> Column[Any]:
+    return Column(name, type_, *more, primary_key=True)
+
+
+def _column(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
+    return Column(name, type_, *more, nullable=False, **options)
+
+
+# The log
+
+events = Table(
+    "events",
+    metadata,
+    _key("chat_id", Id),
+    _key("seq", BigInteger),
+    _column("at", Time),
+    _column("type", Text),
+    _column("format", SmallInteger),
+    Column("subject", Text),
+    _column("commit_id", BigInteger),  # tells a writer whether a commit with no reply was its own
+    _column("data", JSONB),
+    Index("events_by_subject", "chat_id", "subject", "seq", postgresql_where="subject IS NOT NULL"),
+    Index("events_by_time", "at", postgresql_using="brin"),
+)
+
+contents = Table(
+    "contents",
+    metadata,
+    _key("chat_id", Id),
+    _key("seq", BigInteger),
+    _column("body", JSONB),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _key("id", Text),
+    _column("chat_id", Id),
+    _column("seq", BigInteger),  # the message that it came with, or the turn that attached it
+    _column("name", Text),
+    _column("media_type", Text),
+    Column("size", BigInteger),  # null until every chunk is stored
+    Column("transcript", Text),
+    Index("files_by_chat", "chat_id", "seq"),
+)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    _key("file_id", Text, ForeignKey(files.c.id, ondelete="CASCADE")),
+    _key("number", Integer),
+    _column("data", LargeBinary),
+)
+
+# Every commit to a chat checks and raises its version. `head` and `not_before` are projections.
+chats = Table(
+    "chats",
+    metadata,
+    _key("id", Id),
+    _column("account", Text),
+    _column("chat", Text),
+    _column("channel", Text),
+    _column("tenant", Text),
+    _column("version", BigInteger),
+    _column("seq", BigInteger),
+    _column("at", Time),
+    _column("head", JSONB),
+    Column("not_before", Time),
+    _column("lane", JSONB),
+    Index("chats_by_channel", "channel", "chat"),
+)
+
+# Projections
+
+turn_states = Table(
+    "turn_states",
+    metadata,
+    _key("id", Text(collation="C")),
+    _column("chat_id", Id),
+    _column("thread", Text),
+    _column("position", BigInteger),
+    _column("agent", Text),
+    _column("sender", Text),
+    _column("messages", ARRAY(BigInteger)),
+    _column("runs", Integer),
+    _column("used_tools", Boolean),
+    Column("outcome", Text),
+    _column("cause", Text),
+    Column("post_id", Text(collation="C")),
+    _column("received_at", Time),
+    _column("started_at", Time),
+    Column("ended_at", Time),
+    Index("turns_by_conversation", "chat_id", "thread", "position"),
+    Index("turns_by_time", "started_at"),
+    Index("turns_with_tools", "agent", postgresql_where=text("used_tools")),
+)
+
+post_states = Table(
+    "post_states",
+    metadata,
+    _key("id", Text(collation="C")),
+    _column("chat_id", Id),
+    _column("thread", Text),
+    Column("turn_id", Text(collation="C")),
+    _column("kind", Text),
+    _column("state", Text),
+    _column("reason", Text),
+    _column("in_doubt", Boolean),
+    _column("possible_repeat", Boolean),
+    _column("receipt", Text),
+    _column("attempts", Integer),
+    _column("message_ids", ARRAY(Text)),
+    _column("irremovable", ARRAY(Text)),
+    _column("opened_at", Time),
+    _column("due_at", Time),
+    Column("retry_at", Time),
+    Column("settled_at", Time),
+    Index("posts_by_turn", "turn_id", postgresql_where="turn_id IS NOT NULL"),
+    Index("posts_by_time", "opened_at"),
+    Index("posts_undelivered", "state", "opened_at", postgresql_where="state <> 'delivered'"),
+)
+
+# Posts whose shown state differs from their wanted state.
+outbox = Table(
+    "outbox",
+    metadata,
+    _key("post_id", Text(collation="C")),
+    _column("chat_id", Id),
+    _column("queued_at", Double),
+    _column("position", BigInteger),
+    Index("outbox_in_order", "chat_id", "queued_at", "position"),
+)
+
+# Operational tables
+
+# Chats with work that is due, or that a process (the owner) is at.
+agenda = Table(
+    "agenda",
+    metadata,
+    _key("chat_id", Id),
+    _key("queue", Text),
+    _key("owner", BigInteger),
+    _column("account", Text),
+    _column("due_at", Double),
+    _column("size", Integer),
+    Column("offered_until", Double),
+    Index("agenda_due", "account", "queue", "due_at", postgresql_where="owner = 0"),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    _key("chat_id", Id),
+    _key("kind", Text),
+    _key("identity", Text(collation="C")),
+    _column("seq", BigInteger),
+    _column("account", Text),
+    _column("at", Time),
+    Index("keys_by_time", "account", "at"),
+)
+
+processes = Table(
+    "processes",
+    metadata,
+    _key("epoch", BigInteger, Identity()),
+    _column("name", Text),
+    _column("started_at", Time, server_default=func.now()),
+    _column("expires_at", Time),
+    _column("status", JSONB),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    _key("name", Text),
+    _column("owner", BigInteger, ForeignKey(processes.c.epoch, ondelete="CASCADE")),
+)
+
+cursors = Table(
+    "cursors",
+    metadata,
+    _key("account", Text),
+    _column("cursor", Text),
+)
+
+pairings = Table(
+    "pairings",
+    metadata,
+    _key("account", Text),
+    _key("sender", Text),
+    _column("channel", Text),
+    _column("tenant", Text),
+    _column("chat", Text),
+    _column("name", Text),
+    _column("code", Text, unique=True),
+    _column("expires_at", Time),
+    Column("role", Text),  # null until approved
+    Column("approved_by", Text),
+)

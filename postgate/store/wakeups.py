@@ -1,0 +1,153 @@
+"""Finding work that is due, and chats that other processes have changed.
+
+Polling is what makes this correct. NOTIFY only makes it quick, and is sent apart from commits,
+since a notifying commit takes a lock that the whole cluster shares.
+"""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import anyio
+import psycopg
+from msgspec import Struct
+from sqlalchemy import text
+
+from postgate.domain import events as e
+from postgate.domain.agenda import PREVIEW
+from postgate.domain.chat import ChatRef
+from postgate.domain.errors import PostgateError, Unreachable
+from postgate.domain.head import NEVER
+from postgate.store.database import Database
+from postgate.store.log import Log
+from postgate.store.signal import Signal
+from postgate.store.slots import Decided
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.2
+SPACING_S = 0.005  # between polls, and between hints
+RELISTEN_S = 60.0  # a connection that only listens cannot tell when it has gone silent
+HINT = text("NOTIFY postgate")
+
+
+class Queue(NamedTuple):
+    """A part of the agenda that this process can take work from."""
+
+    account: str
+    name: str
+    room: int
+    ref_of: Callable[[str], ChatRef]
+    on_drained: Callable[[], None] = lambda: None  # nothing more was waiting
+
+
+class _Found(Struct):
+    due: list[tuple[int, str, int]]
+    next_at: float | None
+    moved: dict[str, int]
+
+
+async def hint(database: Database) -> None:
+    await database.rows(HINT)
+
+
+class Wakeups:
+    def __init__(self, chat_log: Log, has_peers: Callable[[], bool]) -> None:
+        self.sources: list[Callable[[], Iterable[Queue]]] = []
+        self.on_hint: list[Callable[[], None]] = []
+        self._log = chat_log
+        self._database = chat_log.database
+        self._has_peers = has_peers
+        self._poll_at = 0.0
+        self._sooner = Signal()
+        self._hinted = Signal()
+        chat_log.on_commit.append(self._committed)
+
+    def poll_by(self, at: float = 0.0) -> None:
+        if at < self._poll_at:
+            self._poll_at = at
+            self._sooner.set()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._listen)
+            tasks.start_soon(self._send_hints)
+            while True:
+                self._poll_at = self._database.clock.now() + POLL_S
+                await self._database.insist(self._poll)
+                await anyio.sleep(SPACING_S)
+                while (left_s := self._poll_at - self._database.clock.now()) > 0:
+                    await self._sooner.wait(left_s)
+
+    async def _poll(self) -> None:
+        queues = [queue for source in self.sources for queue in source() if queue.room > 0]
+        watched = {slot.ref.id: slot for slot in self._log.watched()}
+        question = {
+            "queues": [
+                {"number": n, "account": q.account, "queue": q.name, "room": q.room}
+                | {"exact": q.name != PREVIEW}
+                for n, q in enumerate(queues)
+            ],
+            "watched": {id: slot.version for id, slot in watched.items()},
+            "shared": self._has_peers(),
+        }
+        found = await self._database.call("find_work", question, _Found)
+        counts = [0] * len(queues)
+        for number, chat, version in found.due:
+            counts[number] += 1
+            self._log.nudge(queues[number].ref_of(chat), version, invited=True)
+        for queue, count in zip(queues, counts, strict=True):
+            if count < queue.room:
+                queue.on_drained()
+            else:
+                self.poll_by()
+        for id, version in found.moved.items():
+            if version > watched[id].version:
+                self._log.nudge(watched[id].ref, version)
+        self.poll_by(found.next_at or NEVER)
+
+    def _committed(self, decided: Decided) -> None:
+        chat = decided.after
+        free = (entry.due_at for entry in decided.agenda if not entry.owner)
+        due_at = min(free, default=NEVER)
+        self.poll_by(due_at)
+        if self._has_peers() and (due_at <= chat.now or self._concerns_a_peer(decided)):
+            self._hinted.set()
+
+    def _concerns_a_peer(self, decided: Decided) -> bool:
+        """A stop or a decision, for a turn that another process runs."""
+        for record in decided.after.records:
+            if isinstance(record.event, e.TurnEnded | e.PromptClosed):
+                before = decided.before.subjects.get(record.event.turn)
+                if getattr(before, "owner", 0) not in (0, self._log.epoch):
+                    return True
+        return not decided.after.ref.account
+
+    async def _send_hints(self) -> None:
+        while True:
+            await self._hinted.wait()
+            try:
+                await hint(self._database)
+            except Unreachable as error:
+                self._database.note_outage(error)
+            await anyio.sleep(SPACING_S * 2)
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                with anyio.move_on_after(RELISTEN_S):
+                    await self._hear_hints()
+            except (psycopg.Error, PostgateError) as error:
+                log.debug("Not listening for hints: %s", type(error).__name__)
+                await anyio.sleep(1)
+
+    async def _hear_hints(self) -> None:
+        connection = await self._database.connect()
+        try:
+            await connection.execute("LISTEN postgate")
+            async for _ in connection.notifies():
+                self.poll_by()
+                for listener in self.on_hint:
+                    listener()
+        finally:
+            await connection.close()
