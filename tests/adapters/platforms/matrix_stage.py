@@ -102,7 +102,7 @@ class Stage:
 
     async def joined(self, person, room):
         with anyio.fail_after(60):
-            while self.me not in await person.members(room):  # noqa: ASYNC110
+            while self.me not in await person.members(room):
                 await anyio.sleep(0.05)
 
     @asynccontextmanager

@@ -6,12 +6,12 @@ from postgate.adapters.platforms.matrix import search
 from postgate.domain.content import PLACEHOLDER, Content
 from postgate.domain.outcomes import Looked
 from postgate.domain.platform import Destination, Search, Sighting
+from postgate.testing.conformance import proxy as faults
 from tests.adapters.platforms.matrix_stage import (
     key,
     open_stage,
     path_has,
 )
-from tests.simulators import proxy as faults
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from postgate.domain.errors import Misconfigured
 from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unknown
 from postgate.domain.platform import Destination
 from postgate.testing.conformance import Attachment
+from postgate.testing.conformance import proxy as faults
 from postgate.testing.conformance.proxy import Fault, Reply
 from postgate.testing.conformance.stage import upload_of
 from tests.adapters.platforms.matrix_stage import (
@@ -15,7 +16,6 @@ from tests.adapters.platforms.matrix_stage import (
     open_stage,
     path_has,
 )
-from tests.simulators import proxy as faults
 from tests.simulators.synapse import Synapse
 
 

@@ -4,13 +4,13 @@ import pytest
 
 from postgate.adapters.platforms.matrix import sync
 from postgate.domain.inbound import Message, Sender
+from postgate.testing.conformance import proxy as faults
 from postgate.testing.conformance.proxy import Fault, Reply
 from tests.adapters.platforms.matrix_stage import (
     open_stage,
     path_has,
     until,
 )
-from tests.simulators import proxy as faults
 
 
 @pytest.fixture
