@@ -87,6 +87,7 @@ class Settings(Section):
     postgres_bin: Path | None = None
     http: HttpSettings = HttpSettings()
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["plain", "json"] = "plain"
     lease_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 6
     shutdown_grace_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 20
     channels: dict[str, SerializeAsAny[ChannelSettings]] = Field(default_factory=dict)

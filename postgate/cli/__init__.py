@@ -1,0 +1,24 @@
+"""The command line. It parses and prints; the work is done elsewhere.
+
+Each module holds a group of commands, and imports what they need only when one runs.
+"""
+
+import sys
+
+import typer
+
+from postgate.cli import database, serve
+from postgate.cli.options import ERROR, group
+from postgate.domain.errors import PostgateError
+
+app = group("A gateway between chat platforms and AI agents that shows every answer once.")
+for module in (serve, database):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="postgate")
+    except PostgateError as error:
+        typer.echo(error, err=True)
+        sys.exit(ERROR)
