@@ -73,11 +73,13 @@ class HttpSettings(Section):
     host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8470  # 0: any that is free
     token: Token | None = None
+    read_tokens: tuple[Token, ...] = ()
     allowed_hosts: tuple[str, ...] = ()
 
 
 class TenantSettings(Section):
     tokens: tuple[Token, ...] = ()
+    read_tokens: tuple[Token, ...] = ()
     limits: Limits = Limits()
 
 

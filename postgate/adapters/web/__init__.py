@@ -1,0 +1,1 @@
+"""The HTTP server: webhooks, health checks, the API and the pages."""
