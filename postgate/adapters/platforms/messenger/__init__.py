@@ -1,0 +1,5 @@
+"""Messenger, as a Facebook Page."""
+
+from postgate.adapters.platforms.messenger.adapter import Messenger
+
+__all__ = ["Messenger"]
