@@ -2,12 +2,14 @@
 
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import psycopg
 from psycopg.rows import namedtuple_row
 
 from postgate.app import open_gateway
+from postgate.domain import posting
 from postgate.settings import parse_settings
 from postgate.store.tasks import background
 from tests.simulators.model import Model
@@ -24,7 +26,14 @@ async def until(condition, within_s=PATIENCE_S):
     return value
 
 
+async def scripted(turn):
+    """The target of a `python` agent that does what the running test says."""
+    return await Stage.script(turn)
+
+
 class Stage:
+    script = None
+
     def __init__(self, database_url, telegram, model, tasks):
         self.database_url = database_url
         self.telegram = telegram
@@ -46,14 +55,20 @@ class Stage:
             **more,
         }
 
-    async def start(self, *, intake=True, worker=True, abilities=None, **settings):
+    async def start(self, *, intake=True, worker=True, abilities=None, ready=True, **settings):
         """Start a gateway. Lost calls get less time to land than in earnest, to save waiting."""
         parsed = parse_settings(self.settings(**settings))
         abilities = {"quiet_s": 0.3, "preview_interval_s": 0.1, **(abilities or {})}
         gateway = await self._tasks.start(self._serve, parsed, intake, worker, abilities)
         self.gateways.append(gateway)
-        await until(lambda: not gateway.problems())
+        await until(lambda: not (ready and gateway.problems()))
         return gateway
+
+    async def start_with(self, script, agent=None, **settings):
+        """Start a gateway whose agent is this function."""
+        Stage.script = script
+        agent = {"kind": "python", "target": "tests.stage:scripted", **(agent or {})}
+        return await self.start(agent=agent, **settings)
 
     async def _serve(self, settings, intake, worker, abilities, task_status):
         ended = anyio.Event()
@@ -114,6 +129,19 @@ class Stage:
             await until(lambda: self.telegram.texts(chat, thread) == list(texts))
         except TimeoutError:
             assert self.telegram.texts(chat, thread) == list(texts)
+
+    async def sees(self, chat, words, thread=None):
+        """Wait for a visible message of the bot that contains these words, and return it."""
+        visible = partial(self.telegram.visible, chat, thread)
+        return await until(lambda: next((m for m in visible() if words in m.text), None))
+
+    async def in_state(self, state, kind="answer"):
+        return await until(lambda: next((p for p in self.posts(kind) if p.state == state), None))
+
+    async def operate(self, verb, post, chat=101):
+        gateway = self.gateways[-1]
+        ref = gateway.channels["tg"].ref(str(chat))
+        return await gateway.log.change(ref, lambda c: posting.operate(c, post, verb, "a test"))
 
     async def settled(self):
         """Wait until every update is taken, and no turn or post is unfinished."""

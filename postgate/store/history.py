@@ -49,7 +49,7 @@ class _Message(Struct):
 
 
 class _Exchange(Struct):
-    position: int
+    outcome: str | None
     messages: list[_Message]
     answer: str | None
 
@@ -75,7 +75,8 @@ class History:
             # A turn that was retried is replaced by its retry, and an erased one has no messages.
             if messages and messages[0].seq not in seen:
                 seen.add(messages[0].seq)
-                answer = [Said(exchange.answer)] if exchange.answer else []
+                text = exchange.answer or _UNANSWERED.get(exchange.outcome)
+                answer = [Said(text)] if text else []
                 recalled.append([message.recalled() for message in messages] + answer)
         opening = [
             Said(text, Sender("") if role == "user" else None)

@@ -239,7 +239,7 @@ BEGIN
             ORDER BY t.position DESC
         LOOP
             turns := turns || json_build_object(
-                'position', turn.position, 'messages', turn.messages, 'answer', turn.answer);
+                'outcome', turn.outcome, 'messages', turn.messages, 'answer', turn.answer);
             IF turn.position < asked.upto THEN
                 spent := spent + 1 + turn.asked_chars + coalesce(length(turn.answer), 0);
             END IF;
