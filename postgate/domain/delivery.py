@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from postgate.domain import events as e
 from postgate.domain.outcomes import Accepted, Looked, NotSent, Refused, Result, Throttled, Unknown
-from postgate.domain.post import WINDOW_CLOSED, Doubt, Part, Post, Revision, Watch
+from postgate.domain.post import UNKNOWN_ID, WINDOW_CLOSED, Doubt, Part, Post, Revision, Watch
 
 
 def open_post(record: e.Record, event: e.PostOpened) -> Post:
@@ -50,6 +50,8 @@ def _apply(post: Post, record: e.Record) -> Post:
             return _retire_from(post, event.part)
         case e.DoubtDecided():
             return _doubt_decided(post, event, record.at)
+        case e.DoubtSettled():
+            return _vouched_for(post, record)
         case e.CleanupAbandoned():
             return replace(post, litter=(), watches=(), irremovable=post.irremovable + post.litter)
         case e.PostEnded():
@@ -246,7 +248,7 @@ def _reported_late(post: Post, event: e.LateReportNoted, at: float) -> Post:
         case "create", Accepted(message_id) if event.fresh:
             if post.doubt and post.doubt.attempt.key == attempt.key:
                 return _adopt(post, attempt, message_id, at, watch=False)
-            return replace(post, litter=(*post.litter, message_id))
+            return _named(post, attempt.key, message_id)
         case "placeholder", Accepted(message_id) if event.fresh:
             return replace(post, litter=(*post.litter, message_id))
         case "edit", Accepted() if part.message_id == attempt.message_id:
@@ -272,7 +274,7 @@ def _receipt_noted(post: Post, event: e.ReceiptNoted, at: float) -> Post:
         return replace(post, echo=event.message_id)
     if post.doubt and post.doubt.resent:
         return _adopt(post, post.doubt.attempt, event.message_id, at, watch=False)
-    return replace(post, litter=(*post.litter, event.message_id))
+    return _named(post, event.key, event.message_id)
 
 
 def _doubt_decided(post: Post, event: e.DoubtDecided, at: float) -> Post:
@@ -285,6 +287,25 @@ def _doubt_decided(post: Post, event: e.DoubtDecided, at: float) -> Post:
         return _end_doubt(_drop_fence(post), at, watch=True)
     part = Part(doubt.fence, created_at=at, marked=event.decision == "fill_marked")
     return _end_doubt(_place(post, doubt.attempt.part, part), at, watch=True)
+
+
+def _vouched_for(post: Post, record: e.Record) -> Post:
+    """No watch is kept: a sweep would take the message, whose id nobody knows, for a stray."""
+    assert post.doubt is not None
+    lost = post.doubt.attempt
+    part = replace(post.part(lost.part), message_id="", shown=lost.digest, vouched=lost.key)
+    post = replace(_drop_fence(_place(post, lost.part, part)), doubt=None)
+    if post.ended == "cancelled":
+        return post
+    return _rejoined(replace(post, ended=None, paused=False), record)
+
+
+def _named(post: Post, key: str, message_id: str) -> Post:
+    """A create is heard of late. It is a stray, unless it is the one that an operator saw."""
+    for index, part in enumerate(post.parts):
+        if part.vouched == key:
+            return _with_part(post, index, replace(part, message_id=message_id, vouched=""))
+    return replace(post, litter=(*post.litter, message_id))
 
 
 def _adopt(
@@ -326,7 +347,8 @@ def _retire_from(post: Post, index: int) -> Post:
     if len(post.parts) <= index:
         return post
     ids = tuple(part.message_id for part in post.parts[index:] if part.message_id)
-    return replace(post, parts=post.parts[:index], retired=post.retired + ids)
+    stuck = post.irremovable + tuple(UNKNOWN_ID for part in post.parts[index:] if part.vouched)
+    return replace(post, parts=post.parts[:index], retired=post.retired + ids, irremovable=stuck)
 
 
 def _with_part(post: Post, index: int, part: Part) -> Post:

@@ -302,6 +302,12 @@ class DoubtDecided(_PostEvent, frozen=True):
     decision: Literal["fill", "fill_marked", "abandon", "hold"]
 
 
+class DoubtSettled(_PostEvent, frozen=True):
+    """An operator has seen that the create in doubt was shown."""
+
+    by: str
+
+
 class CleanupAbandoned(_PostEvent, frozen=True):
     reason: str
 
@@ -357,6 +363,7 @@ Event = (
     | ReceiptNoted
     | PartRetired
     | DoubtDecided
+    | DoubtSettled
     | CleanupAbandoned
     | PostEnded
     | PostRetried

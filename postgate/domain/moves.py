@@ -110,7 +110,7 @@ def _can_edit(post: Post, part: Part, now: float, means: Means) -> bool:
     budget, window_s = means.abilities.edit_budget, means.abilities.edit_window_s
     return (
         means.edit
-        and not post.revisions[-1].file
+        and not (post.revisions[-1].file or part.vouched)
         and (budget is None or part.edits < budget - (0 if post.final else KEPT_EDITS))
         and (window_s is None or now < part.created_at + window_s)
     )

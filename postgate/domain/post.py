@@ -10,6 +10,7 @@ from postgate.domain.events import AttemptStarted, PostKind, PostLaidOut
 State = Literal["pending", "waiting", "in_doubt", "delivered", "failed", "expired", "cancelled"]
 
 WINDOW_CLOSED = "the platform's reply window has closed"
+UNKNOWN_ID = "(id unknown)"
 
 # Seconds after an unknown attempt at which the chat is checked for its late effects.
 SWEEPS_S = {"create": (10, 20, 40, 90, 300, 900), "edit": (60,)}
@@ -36,6 +37,7 @@ class Part(Struct, frozen=True):
     stale_until: float = 0.0
     plain: bool = False  # the platform refused its formatting
     marked: bool = False  # as a possible repeat
+    vouched: str = ""  # the key of a create that an operator saw; its message id is then ""
 
     def shows(self, digest: str) -> bool:
         """Whether it shows this content, and no unknown edit is left to write over."""
@@ -129,7 +131,7 @@ class Post(Struct, frozen=True, kw_only=True):
 
     @property
     def visible(self) -> bool:
-        return any(part.message_id for part in self.parts)
+        return any(part.message_id is not None for part in self.parts)
 
     @property
     def digests(self) -> tuple[str, ...] | None:

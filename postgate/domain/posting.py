@@ -6,7 +6,7 @@ from postgate.domain import events as e
 from postgate.domain.chat import Chat
 from postgate.domain.content import Button, File
 
-Verb = Literal["retry", "cancel", "pause", "resume"]
+Verb = Literal["retry", "cancel", "pause", "resume", "settle"]
 
 
 def open_post(
@@ -90,6 +90,9 @@ def operate(chat: Chat, id: str, verb: Verb, by: str) -> bool:
             chat.record(e.PostPaused(id, by))
         case "resume" if post.paused and not post.ended:
             chat.record(e.PostResumed(id, by))
+        case "settle" if post.doubt and not post.attempt:
+            chat.record(e.DoubtSettled(id, by))
+            remove_replaced(chat, id)
         case _:
             return False
     return True
