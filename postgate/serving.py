@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import NoReturn
 
 import anyio
+from msgspec.structs import replace
 
 from postgate import logs
+from postgate.adapters.web.auth import http_token
 from postgate.adapters.web.server import serve_http
 from postgate.app import open_gateway
 from postgate.domain.errors import Misconfigured, PostgateError
@@ -40,7 +42,7 @@ def serve(
     config: Path | None, signals: Signals, *, demo: bool, intake: bool, worker: bool
 ) -> NoReturn:
     settings = _settings(config, demo=demo)
-    logs.configure(settings)
+    logs.configure(settings, http_token(settings).get_secret_value())
 
     async def main() -> None:
         async with open_gateway(settings, intake=intake, worker=worker) as gateway:
@@ -92,6 +94,10 @@ async def _serve_until(
             serve_http(settings, gateway, required=gateway.runner is not None) as site,
             background() as tasks,
         ):
+            gateway.membership.status = lambda: replace(gateway.status(), url=site.url)
+            gateway.membership.announce()
+            if site.url:
+                log.info("HTTP is at %s", site.url)
             has_web_chat = any(each.platform == "web" for each in settings.channels.values())
             if demo or (has_web_chat and gateway.runner and sys.stdout.isatty()):
                 _show_link(site.link, browse=demo)

@@ -33,6 +33,7 @@ class Status(Struct, frozen=True):
 
     channels: dict[str, ChannelStatus] = field(default_factory=dict)
     agents: dict[str, str] = field(default_factory=dict)  # name: its trouble, if any
+    url: str = ""  # where its HTTP server listens
 
 
 class _Beat(Struct):

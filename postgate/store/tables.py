@@ -124,6 +124,7 @@ turn_states = Table(
     Column("ended_at", Time),
     Index("turns_by_conversation", "chat_id", "thread", "position"),
     Index("turns_by_time", "started_at"),
+    Index("turns_by_sender", "sender"),
     Index("turns_with_tools", "agent", postgresql_where=text("used_tools")),
 )
 
@@ -149,6 +150,7 @@ post_states = Table(
     Column("settled_at", Time),
     Index("posts_by_turn", "turn_id", postgresql_where="turn_id IS NOT NULL"),
     Index("posts_by_time", "opened_at"),
+    Index("posts_by_chat", "chat_id", "opened_at"),
     Index("posts_undelivered", "state", "opened_at", postgresql_where="state <> 'delivered'"),
 )
 

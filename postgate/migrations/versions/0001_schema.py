@@ -183,6 +183,9 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("id"),
         schema="postgate",
     )
+    op.create_index(
+        "posts_by_chat", "post_states", ["chat_id", "opened_at"], unique=False, schema="postgate"
+    )
     op.create_index("posts_by_time", "post_states", ["opened_at"], unique=False, schema="postgate")
     op.create_index(
         "posts_by_turn",
@@ -242,6 +245,7 @@ def _create_tables() -> None:
         unique=False,
         schema="postgate",
     )
+    op.create_index("turns_by_sender", "turn_states", ["sender"], unique=False, schema="postgate")
     op.create_index("turns_by_time", "turn_states", ["started_at"], unique=False, schema="postgate")
     op.create_index(
         "turns_with_tools",
