@@ -46,6 +46,7 @@ PAIRING = (
     "I do not know you yet. Ask whoever runs this bot to approve your pairing code: `{code}`\n"
     "Your id is `{sender}`."
 )
+PAIRED = "You have been let in. Please send your message again."
 NOT_ALLOWED = "You are not allowed to use this bot."
 TOO_FAST = "Too many messages at once: I am skipping them for now. Please try again in a minute."
 TOO_MANY_WAITING = "Too many messages are waiting: I am skipping new ones until I have caught up."
