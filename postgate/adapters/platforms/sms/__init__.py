@@ -1,0 +1,5 @@
+"""SMS, through Twilio."""
+
+from postgate.adapters.platforms.sms.adapter import SMS
+
+__all__ = ["SMS"]
