@@ -104,7 +104,8 @@ class Run:
         self.called = True
         await seat.agent.run(request, reply)
         seat.breaker.note(worked=True)
-        reply.draft.close()
+        if not reply.flooded:
+            reply.draft.close()
         return lambda chat: turns.finish(chat, turn.id, means, silent=reply.draft.silent)
 
     async def _after(self, error: BaseException) -> Ending:

@@ -13,6 +13,12 @@ from postgate.domain.turn import Turn
 from postgate.store.batcher import Batcher
 from postgate.store.database import Database
 
+# Left unanswered in the history, a request would read as one that is still to be carried out.
+_UNANSWERED: dict[str | None, str] = {
+    "stopped": "(stopped)",
+    "failed": "(This request failed or was interrupted. It is not to be repeated unless asked.)",
+}
+
 
 class Asked(NamedTuple):
     """A message of the turn itself. Its files are yet to be fetched."""

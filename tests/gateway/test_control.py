@@ -135,7 +135,11 @@ async def test_interrupt_mode_starts_over_with_nothing_dropped(stage):
     await until(lambda: stage.model.count)
     stage.telegram.say(101, "second")
     await stage.shows(101, "Both.")
-    assert stage.model.calls[-1].text.split() == ["first", "second"]
+    assert [m["content"] for m in stage.model.calls[-1].body["messages"]] == [
+        "first",
+        "(stopped)",
+        "second",
+    ]
 
 
 class Deleter:
