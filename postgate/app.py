@@ -1,7 +1,8 @@
 """The one place that wires settings, adapters, gateway and outbox together."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Protocol
 
 import anyio
 
@@ -9,7 +10,7 @@ from postgate.adapters.registry import agent_class, platform_class
 from postgate.domain.agent import Agent
 from postgate.domain.platform import Platform
 from postgate.gateway.agents import Seat
-from postgate.gateway.attachments import Attachments
+from postgate.gateway.attachments import Attachments, Transcribe
 from postgate.gateway.gateway import Gateway
 from postgate.masking import masker
 from postgate.outbox.channel import Channel
@@ -22,6 +23,10 @@ from postgate.store.log import Log
 from postgate.store.tasks import background
 
 CLOSE_TIMEOUT_S = 1.0
+
+
+class _Closable(Protocol):
+    async def aclose(self) -> None: ...
 
 
 @asynccontextmanager
@@ -69,7 +74,7 @@ async def open_gateway(
             channels=channels,
             seats=seats,
             tenants={name: tenant.limits for name, tenant in settings.tenants.items()},
-            attachments=Attachments(Files(database), None),
+            attachments=Attachments(Files(database), _transcriber(settings, stack)),
             mask=masker(settings.secrets()),
             lease_s=settings.lease_s,
             intake=intake,
@@ -79,7 +84,17 @@ async def open_gateway(
         yield gateway
 
 
-async def _close_all(adapters: list[Platform | Agent]) -> None:
+def _transcriber(settings: Settings, stack: AsyncExitStack) -> Transcribe | None:
+    if not (wanted := settings.transcription):
+        return None
+    from postgate.adapters.transcription import Transcriber  # the HTTP client is slow to import
+
+    transcriber = Transcriber(str(wanted.base_url), wanted.model, wanted.api_key)
+    stack.push_async_callback(_close_all, [transcriber])
+    return transcriber.transcribe
+
+
+async def _close_all(adapters: Sequence[_Closable]) -> None:
     with anyio.move_on_after(CLOSE_TIMEOUT_S, shield=True):
         async with anyio.create_task_group() as tasks:
             for adapter in adapters:

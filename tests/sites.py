@@ -13,17 +13,30 @@ from postgate.store.tasks import background
 TOKEN = "the-operators-token"
 
 
+def demo(delay_s):
+    return {"main": {"kind": "demo", "delay_s": delay_s}}
+
+
+def model_agent(model):
+    return {"main": {"kind": "openai", "base_url": model.base_url, "model": "tiny"}}
+
+
+def python_agent(function, **more):
+    target = f"{function.__module__}:{function.__name__}"
+    return {"main": {"kind": "python", "target": target, **more}}
+
+
 class Sites:
     def __init__(self, database_url, home, tasks, stack):
         self.defaults = {
             "database_url": database_url,
             "home": str(home),
-            "channels": {"web": {"platform": "web"}},
             "agents": {"main": {"kind": "demo"}},
         }
         self._tasks, self._stack, self._running = tasks, stack, {}
 
-    async def start(self, http=None, **settings):
+    async def start(self, http=None, channel=None, **settings):
+        settings.setdefault("channels", {"web": {"platform": "web", **(channel or {})}})
         http = {"port": 0, "token": TOKEN, **(http or {})}
         parsed = parse_settings({**self.defaults, "http": http, **settings})
         return await self._tasks.start(self._serve, parsed)

@@ -112,35 +112,47 @@ class Attachments:
         """The file, or for a voice note its words."""
         if wanted.voice and not self._transcribe:
             raise Unusable(phrases.NO_TRANSCRIBER)
-        id = f"f_{digest(ref.id, seq, index, length=24)}"
+        why = "it could not be fetched or opened"
         try:
-            file, transcript = await self._files.find(id) or (
-                await _patiently(lambda: self._download(channel, ref, seq, id, wanted)),
-                None,
-            )
-            if transcript is not None:
+            file, transcript = await self._stored(channel, ref, seq, index, wanted)
+            if transcript is None:
+                data = b"".join([chunk async for chunk in self._files.chunks(file)])
+                attachment = Attachment(file.name, file.media_type, data)
+                if not (wanted.voice and (transcribe := self._transcribe)):
+                    return attachment
+                why = "it could not be transcribed"
+                transcript = await _patiently(lambda: transcribe(attachment))
+                await self._files.save_transcript(file.id, transcript)
+            if transcript:
                 return transcript
-            data = b"".join([chunk async for chunk in self._files.chunks(file)])
-            attachment = Attachment(file.name, file.media_type, data)
-            if not (wanted.voice and (transcribe := self._transcribe)):
-                return attachment
-            transcript = await _patiently(lambda: transcribe(attachment))
-            await self._files.save_transcript(id, transcript)
-            return transcript
+            why = "I heard no words in it"
         except Exception as error:
             log.warning("Channel %s: a file was not read: %s", channel.name, explain(error))
-            why = error if isinstance(error, TooLarge) else "it could not be fetched or opened"
-            raise Unusable(phrases.FILE_UNREAD.format(name=escape(wanted.name), why=why)) from None
+            why = str(error) if isinstance(error, TooLarge) else why
+        raise Unusable(phrases.FILE_UNREAD.format(name=escape(wanted.name), why=why))
+
+    async def _stored(
+        self, channel: Channel, ref: ChatRef, seq: int, index: int, wanted: FileRef
+    ) -> tuple[File, str | None]:
+        """A platform with no downloads can only refer to a file that was uploaded to its chat."""
+        if not isinstance(platform := channel.platform, CanDownload):
+            await self._files.assign(wanted.ref, ref.id, seq)
+            if uploaded := await self._files.find(wanted.ref, ref.id):
+                return uploaded
+            raise PostgateError("it is not among the chat's files")
+        id = f"f_{digest(ref.id, seq, index, length=24)}"
+        limit = channel.settings.max_file_mb * 2**20
+        return await self._files.find(id, ref.id) or (
+            await _patiently(lambda: self._download(platform, ref, seq, id, wanted, limit)),
+            None,
+        )
 
     async def _download(
-        self, channel: Channel, ref: ChatRef, seq: int, id: str, wanted: FileRef
+        self, platform: CanDownload, ref: ChatRef, seq: int, id: str, wanted: FileRef, limit: int
     ) -> File:
-        limit = channel.settings.max_file_mb * 2**20
         if (wanted.size or 0) > limit:
             raise TooLarge(limit)
-        if not isinstance(channel.platform, CanDownload):
-            raise PostgateError("this platform has no downloads")
-        async with aclosing(channel.platform.download(wanted)) as data:
+        async with aclosing(platform.download(wanted)) as data:
             file = File(id, wanted.name, wanted.media_type, 0)
             return await self._files.save(file, ref.id, seq, data, limit)
 

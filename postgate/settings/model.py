@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, Field, SecretStr, SerializeAsAny
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field, SecretStr, SerializeAsAny
 
 from postgate.domain.policy import AgentSettings, ChannelSettings, Limits, Section
 
@@ -83,11 +83,18 @@ class TenantSettings(Section):
     limits: Limits = Limits()
 
 
+class TranscriptionSettings(Section):
+    base_url: AnyHttpUrl
+    model: Annotated[str, Field(min_length=1)]
+    api_key: Token | None = None
+
+
 class Settings(Section):
     home: Path = Field(default_factory=_default_home)
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     postgres_bin: Path | None = None
     http: HttpSettings = HttpSettings()
+    transcription: TranscriptionSettings | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["plain", "json"] = "plain"
     lease_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 6

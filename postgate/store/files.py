@@ -26,9 +26,9 @@ class Files:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def find(self, id: str) -> tuple[File, str | None] | None:
-        """A whole file, and its transcript."""
-        found = select(files).where(files.c.id == id, files.c.size.is_not(None))
+    async def find(self, id: str, chat_id: str) -> tuple[File, str | None] | None:
+        """A whole file of this chat, and its transcript."""
+        found = select(files).filter_by(id=id, chat_id=chat_id).where(files.c.size.is_not(None))
         rows = await self._database.insist(lambda: self._database.rows(found))
         return next(((File(id, r.name, r.media_type, r.size), r.transcript) for r in rows), None)
 
@@ -50,12 +50,16 @@ class Files:
                 while len(buffer) >= CHUNK_BYTES:
                     await self._save_chunk(file.id, next(numbers), bytes(buffer[:CHUNK_BYTES]))
                     del buffer[:CHUNK_BYTES]
-        except PostgateError:
+        except Exception:
             await self._write(files.delete().where(files.c.id == file.id, files.c.size.is_(None)))
             raise
         await self._save_chunk(file.id, next(numbers), bytes(buffer))
         await self._write(update(files).filter_by(id=file.id).values(size=size))
         return File(file.id, name, media_type, size)
+
+    async def assign(self, id: str, chat_id: str, seq: int) -> None:
+        """Tie a file that was uploaded ahead of its message to that message."""
+        await self._write(update(files).filter_by(id=id, chat_id=chat_id).values(seq=seq))
 
     async def save_transcript(self, id: str, text: str) -> None:
         await self._write(update(files).filter_by(id=id).values(transcript=storable(text)))

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from postgate.domain.agent import Approval, Json
+from postgate.domain.agent import Approval, Attachment, Json
 from postgate.domain.text import storable
 
 
@@ -32,6 +33,7 @@ class RecordingReply:
         self.steps: list[Step] = []
         self.prompts: list[Prompt] = []
         self.posts: list[str] = []
+        self.files: list[Attachment | Path] = []
         self.checkpoints: list[Json] = []
         self.session: Json = {}
         self.silent = False
@@ -45,7 +47,7 @@ class RecordingReply:
 
     @property
     def texts(self) -> list[str]:
-        """The written messages. A step or a prompt ends one."""
+        """The written messages. A step, a file or a prompt ends one."""
         joined = (storable("".join(pieces)) for pieces in self._written)
         return [text for text in joined if text.strip()]
 
@@ -69,6 +71,10 @@ class RecordingReply:
 
     async def post(self, text: str) -> None:
         self.posts.append(text)
+
+    async def attach(self, file: Attachment | Path) -> None:
+        self.files.append(file)
+        self._written.append([])
 
     async def approve(
         self, action: str, detail: str = "", *, key: str = "", timeout_s: float | None = None

@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from anyio.from_thread import BlockingPortal
 
-from postgate.domain.agent import Reply, Request
+from postgate.domain.agent import Attachment, Reply, Request
 
 T = TypeVar("T")
 
@@ -66,6 +67,12 @@ class Turn(_Asked):
         """Post a separate message now."""
         await self._reply.post(_text(text))
 
+    async def attach(self, file: Attachment | Path | str) -> None:
+        """Post a file now: bytes of your own, or a path inside the agent's `files_folder`."""
+        if isinstance(file, Attachment) and not isinstance(file.data, bytes):
+            raise TypeError(f"expected bytes, not {type(file.data).__name__}")
+        await self._reply.attach(file if isinstance(file, Attachment) else Path(file))
+
     async def approve(
         self, action: str, detail: str = "", *, timeout_s: float | None = None
     ) -> bool:
@@ -105,6 +112,9 @@ class BlockingTurn(_Asked):
 
     def post(self, text: str) -> None:
         self._call(partial(self._turn.post, text))
+
+    def attach(self, file: Attachment | Path | str) -> None:
+        self._call(partial(self._turn.attach, file))
 
     def approve(self, action: str, detail: str = "", *, timeout_s: float | None = None) -> bool:
         return self._call(partial(self._turn.approve, action, detail, timeout_s=timeout_s))

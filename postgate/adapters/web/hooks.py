@@ -6,10 +6,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from postgate.adapters.local_chats import COMMIT_TIMEOUT_S
 from postgate.adapters.web.site import read_body, site_of
 from postgate.domain.platform import Webhook
-
-COMMIT_TIMEOUT_S = 10.0
 
 
 async def hook(request: Request) -> Response:

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
-from postgate.adapters.web import health, hooks, session
+from postgate.adapters.web import chat, health, hooks, pages, session
 from postgate.adapters.web.auth import Auth, http_token
 from postgate.adapters.web.guard import EVERY_ADDRESS, Guard, refusal
 from postgate.adapters.web.site import MAX_BODY_BYTES, Site
@@ -31,6 +31,8 @@ ROUTES: list[BaseRoute] = [
     *hooks.routes,
     *health.routes,
     *session.routes,
+    *chat.routes,
+    *pages.routes,
 ]
 
 LAST_REQUESTS_S = 1
