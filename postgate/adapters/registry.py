@@ -17,6 +17,14 @@ def agent_class(kind: str) -> type[Agent]:
     return cast(type[Agent], _load("postgate.agents", "kind", kind))
 
 
+def platform_names() -> list[str]:
+    return sorted(_installed("postgate.platforms").names)
+
+
+def agent_kinds() -> list[str]:
+    return sorted(_installed("postgate.agents").names)
+
+
 @cache
 def _installed(group: str) -> EntryPoints:
     return entry_points(group=group)

@@ -50,12 +50,17 @@ def _apply(post: Post, record: e.Record) -> Post:
             return _retire_from(post, event.part)
         case e.DoubtDecided():
             return _doubt_decided(post, event, record.at)
-        case e.DoubtSettled():
-            return _vouched_for(post, record)
         case e.CleanupAbandoned():
             return replace(post, litter=(), watches=(), irremovable=post.irremovable + post.litter)
         case e.PostEnded():
             return _drop_fence(replace(post, ended=event.state, reason=event.reason))
+    return _operated(post, record)
+
+
+def _operated(post: Post, record: e.Record) -> Post:
+    match event := record.event:
+        case e.DoubtSettled():
+            return _vouched_for(post, record)
         case e.PostPaused():
             return replace(post, paused=True, reason=f"paused by {event.by}")
         case e.PostResumed():
@@ -136,17 +141,13 @@ def _create_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: flo
     match result:
         case Accepted():
             return _adopt(post, attempt, result.message_id, at, watch=resend)
-        case Unknown() if doubt:
-            doubt = replace(
-                doubt,
-                quiet_until=at + attempt.quiet_s,
-                looked_at=None,
-                resent=doubt.resent or resend,
-                messy=doubt.messy or resend,
-            )
+        case Unknown() if doubt and not resend:
+            doubt = replace(doubt, quiet_until=at + attempt.quiet_s, looked_at=None)
             return replace(post, doubt=doubt)
         case Unknown():
-            return replace(post, doubt=Doubt(attempt, post.attempted_at, at + attempt.quiet_s))
+            # A second copy is a doubt of its own, and the first is watched for from here on.
+            doubt = Doubt(attempt, post.attempted_at, at + attempt.quiet_s, resent=resend)
+            return replace(_end_doubt(post, at, watch=True), doubt=doubt)
         case Refused(why="markup") if not part.plain:
             return _with_part(post, attempt.part, replace(part, plain=True))
         case Refused(why="window") if not post.ended:
@@ -216,7 +217,7 @@ def _look_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float
     post = replace(post, litter=post.litter + looked.litter)
     doubt = post.doubt
     if not doubt or doubt.attempt.number != attempt.about:
-        return _swept(replace(post, litter=post.litter + looked.copies), attempt, looked, at)
+        return _swept(post, attempt, looked, at)
     doubt = replace(doubt, cursor=looked.cursor or doubt.cursor)
     if looked.extent == "partial":
         # A look that broke off may have left a message of its own behind.
@@ -232,7 +233,9 @@ def _look_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float
 def _swept(post: Post, attempt: e.AttemptStarted, looked: Looked, at: float) -> Post:
     watch = next((each for each in post.watches if each.attempt.number == attempt.about), None)
     if watch is None:
-        return post
+        return replace(post, litter=post.litter + looked.copies)
+    for copy in looked.copies:
+        post = _landed(post, watch.attempt, copy, at)
     watch = replace(watch, cursor=looked.cursor or watch.cursor)
     if looked.extent != "partial":
         early = at < (watch.due_at or 0)
@@ -246,9 +249,7 @@ def _reported_late(post: Post, event: e.LateReportNoted, at: float) -> Post:
     part = post.part(attempt.part)
     match attempt.action, result:
         case "create", Accepted(message_id) if event.fresh:
-            if post.doubt and post.doubt.attempt.key == attempt.key:
-                return _adopt(post, attempt, message_id, at, watch=False)
-            return _named(post, attempt.key, message_id)
+            return _landed(post, attempt, message_id, at)
         case "placeholder", Accepted(message_id) if event.fresh:
             return replace(post, litter=(*post.litter, message_id))
         case "edit", Accepted() if part.message_id == attempt.message_id:
@@ -268,12 +269,11 @@ def _receipt_noted(post: Post, event: e.ReceiptNoted, at: float) -> Post:
         post = replace(post, receipt=event.status)
     if not event.key:
         return post
-    if post.doubt and post.doubt.attempt.key == event.key:
-        return _adopt(post, post.doubt.attempt, event.message_id, at, watch=False)
+    for lost in post.lost:
+        if lost.attempt.key == event.key:
+            return _landed(post, lost.attempt, event.message_id, at)
     if post.attempt and post.attempt.key == event.key:
         return replace(post, echo=event.message_id)
-    if post.doubt and post.doubt.resent:
-        return _adopt(post, post.doubt.attempt, event.message_id, at, watch=False)
     return _named(post, event.key, event.message_id)
 
 
@@ -306,6 +306,13 @@ def _named(post: Post, key: str, message_id: str) -> Post:
         if part.vouched == key:
             return _with_part(post, index, replace(part, message_id=message_id, vouched=""))
     return replace(post, litter=(*post.litter, message_id))
+
+
+def _landed(post: Post, attempt: e.AttemptStarted, message_id: str, at: float) -> Post:
+    """A lost create has turned up. It settles its part if that is still in doubt."""
+    if post.doubt and post.doubt.attempt.part == attempt.part:
+        return _adopt(post, attempt, message_id, at, watch=post.doubt.attempt.key != attempt.key)
+    return _named(post, attempt.key, message_id)
 
 
 def _adopt(
