@@ -15,7 +15,7 @@ from starlette.websockets import WebSocketDisconnect
 from postgate.adapters.web.site import json_response
 from postgate.domain.errors import Unreachable
 from postgate.outbox.breaker import explain
-from postgate.settings.model import HttpSettings
+from postgate.settings import HttpSettings
 from postgate.store.tasks import first_error
 
 log = logging.getLogger(__name__)

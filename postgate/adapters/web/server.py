@@ -20,8 +20,7 @@ from postgate.adapters.web.site import MAX_BODY_BYTES, Site
 from postgate.domain.errors import Misconfigured
 from postgate.gateway.gateway import Gateway
 from postgate.masking import masker
-from postgate.settings import Settings
-from postgate.settings.model import HttpSettings
+from postgate.settings import HttpSettings, Settings
 from postgate.store.tasks import background
 
 log = logging.getLogger(__name__)

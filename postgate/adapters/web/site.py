@@ -32,8 +32,12 @@ class Site:
 
     @property
     def link(self) -> str:
-        """Signs a browser in. The token is in the fragment, which no server or proxy sees."""
-        return self.url and f"{self.url}/#token={quote(self.token.get_secret_value(), safe='')}"
+        return self.url and sign_in_link(self.url, self.token)
+
+
+def sign_in_link(url: str, token: SecretStr) -> str:
+    """The token is in the fragment, which no server or proxy sees."""
+    return f"{url}/#token={quote(token.get_secret_value(), safe='')}"
 
 
 def site_of(connection: HTTPConnection) -> Site:

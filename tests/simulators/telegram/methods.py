@@ -27,6 +27,7 @@ class Methods:
         self.updates = Updates()
         self.commands = {}
         self.files = {}  # file id: its bytes
+        self.files_moved_to = None  # where a proxy in front redirects every download
         self.toasts = {}  # id of a press: its answer, None until there is one
         self._methods = {
             "getme": self._get_me,

@@ -130,6 +130,8 @@ class Server(Methods):
 
     async def _handle(self, request):
         if (file_id := request.path.removeprefix(f"/file/bot{self.token}/files/")) in self.files:
+            if self.files_moved_to:
+                raise web.HTTPFound(self.files_moved_to)
             return web.Response(body=self.files[file_id])
         bot, _, method = request.path.removeprefix("/").partition("/")
         params = await _params(request)
