@@ -183,9 +183,10 @@ def _edit_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float
     match result:
         case Accepted():
             part = replace(part, shown=attempt.digest, written_at=post.attempted_at)
-        case Unknown() if part.shown != attempt.digest:
+        case Unknown() if attempt.trigger != "sweep":
             stale = attempt.digest if part.stale in ("", attempt.digest) else "*"
-            part = replace(part, shown="", stale=stale, stale_until=at + attempt.quiet_s)
+            shown = part.shown if part.shown == attempt.digest else ""
+            part = replace(part, shown=shown, stale=stale, stale_until=at + attempt.quiet_s)
             watches = (
                 watch for watch in post.watches if watch.attempt.message_id != attempt.message_id
             )

@@ -309,6 +309,8 @@ class DoubtSettled(_PostEvent, frozen=True):
 
 
 class CleanupAbandoned(_PostEvent, frozen=True):
+    """Strays are no longer looked for or deleted."""
+
     reason: str
 
 

@@ -97,12 +97,17 @@ def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
     return Move(post.id, "delete", message_id=post.retired[0]) if post.retired else wait
 
 
+def _in_doubt(chat: Chat) -> bool:
+    """While one create is unresolved, a search could not tell it from another."""
+    return any(post.doubt and post.unsettled for post in chat.outbox())
+
+
 def _create(chat: Chat, move: Move, means: Means) -> Move | float:
     window_s, heard_at = means.abilities.reply_window_s, chat.head.heard_at
     if window_s is not None and heard_at and chat.now > heard_at + window_s:
         chat.record(e.PostEnded(move.post, "expired", WINDOW_CLOSED))
         return NEVER
-    return move
+    return NEVER if _in_doubt(chat) else move
 
 
 def _can_edit(post: Post, part: Part, now: float, means: Means) -> bool:
@@ -120,13 +125,15 @@ def _tidy(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
     if post.litter:
         return Move(post.id, "delete", message_id=post.litter[0], trigger="sweep")
     if post.watches and not any(_can_sweep(post, watch, means) for watch in post.watches):
-        if post.unsettled or not (post.final or post.ended):
-            return NEVER
-        chat.record(e.CleanupAbandoned(post.id, "there is no way to check for late writes"))
+        # Until then a new revision, or a receipt, may yet give them something to do.
+        if chat.now < (last_due_at := max(watch.due_at or 0.0 for watch in post.watches)):
+            return last_due_at
+        if post.settled_at is not None:
+            chat.record(e.CleanupAbandoned(post.id, "nothing is left that can be checked"))
         return NEVER
     wait = NEVER
     for watch in post.watches:
-        if not _can_sweep(post, watch, means):
+        if not _can_sweep(post, watch, means) or _in_doubt(chat):
             continue
         lost = watch.attempt
         # A later send gives the search a newer id to go up to.

@@ -69,12 +69,13 @@ def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Rende
         _look_again(chat, chat.now + 30)
         return Render(heavy)
 
+    seq = chat.seq
     move = _choose(chat, outbox, means, me, gate)
     for post in outbox:
         posting.remove_replaced(chat, post.id)
     if isinstance(move, Move):
         return _start(chat, move, means, me)
-    if {post.id for post in chat.outbox()} - {post.id for post in outbox}:
+    if chat.seq > seq:  # what was decided on the way may have freed other posts
         return plan(chat, means, me, gate)
     turn, typing_at = next_typing(chat, means.abilities.typing_lasts_s if means.typing else NEVER)
     if turn and means.typing and chat.now >= typing_at:
@@ -132,17 +133,12 @@ def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -
             moves[post.id] = next_move(chat, post.id, means, me)
         return moves[post.id]
 
-    def in_doubt() -> bool:
-        return any((now := chat.post(post.id)).doubt and now.unsettled for post in outbox)
-
     wait = NEVER
     casual_at = max(_ready_at(chat, means, urgent=False), gate.ready_at(urgent=False))
     for post in sorted(outbox, key=lambda post: (0, 0) if post.urgent else (1, post.attempted_at)):
         if not post.urgent and chat.now < casual_at:
             return min(wait, casual_at)
         move = move_of(post)
-        if isinstance(move, Move) and _needs_certainty(move) and in_doubt():
-            continue
         if isinstance(move, Move) and move.starts_a_message:
             move = next(
                 first
@@ -159,11 +155,6 @@ def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -
             move = ready_at
         wait = min(wait, move)
     return wait
-
-
-def _needs_certainty(move: Move) -> bool:
-    """While one create is unresolved, a search could not tell it from another."""
-    return move.starts_a_message or (move.action == "look" and move.trigger == "sweep")
 
 
 def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
@@ -193,7 +184,9 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
     to = Destination(chat.ref.chat, post.thread, reply_to, chat.lane.context)
     if lost and move.action == "look":
         sought = next(each for each in post.lost if each.attempt.number == lost.number)
-        return Call(attempt, to, _content(post, lost, means, marked=False), sought)
+        return Call(
+            attempt, to, _content(post, lost, means, marked=lost.trigger == "resend"), sought
+        )
     if move.action in ("create", "edit"):
         marked = move.trigger == "resend" or post.part(move.part).marked
         return Call(attempt, to, _content(post, attempt, means, marked=marked))

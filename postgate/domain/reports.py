@@ -46,7 +46,9 @@ def note_receipt(chat: Chat, receipt: Receipt) -> None:
     if known and receipt.status == "sent":
         return
     keyed = None if known or not receipt.key else chat.find_post(post_of_key(receipt.key))
-    calling = (post.id for post in chat.outbox() if post.attempt and not receipt.key)
+    # Only a failure is worth a guess, and it counts only if the call returns that very id.
+    unkeyed_failure = receipt.status == "failed" and not receipt.key
+    calling = (post.id for post in chat.outbox() if post.attempt and unkeyed_failure)
     id = known or (keyed.id if keyed else next(calling, None))
     if id and chat.claim(Key("receipt", f"{receipt.status} {receipt.message_id}")):
         key = receipt.key if keyed and chat.claim(sent) else ""
