@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 
 from postgate.adapters.registry import agent_class, platform_class
 from postgate.domain.errors import Misconfigured
@@ -131,8 +131,13 @@ def _check_ids(channel: dict[str, Any], key: Key, draft: Draft) -> None:
 def _check_tokens(settings: Settings, draft: Draft) -> None:
     """A token says who is calling, so it can have one owner only."""
     owners = {settings.http.token: "http.token"}
+    lists: list[tuple[Key, str, tuple[SecretStr, ...]]] = [
+        (("http", "read_tokens"), "http.read_tokens", settings.http.read_tokens)
+    ]
     for name, tenant in settings.tenants.items():
-        for index, token in enumerate(tenant.tokens):
-            owner = owners.setdefault(token, f"tenant {name}")
-            if owner != f"tenant {name}":
-                draft.complain(("tenants", name, "tokens", index), f"is already used by {owner}")
+        lists.append((("tenants", name, "tokens"), f"tenant {name}", tenant.tokens))
+        lists.append((("tenants", name, "read_tokens"), f"a reader of {name}", tenant.read_tokens))
+    for key, claimant, tokens in lists:
+        for index, token in enumerate(tokens):
+            if (owner := owners.setdefault(token, claimant)) != claimant:
+                draft.complain((*key, index), f"is already used by {owner}")

@@ -105,7 +105,6 @@ class Auth:
 
 
 def _grants(settings: Settings, token: SecretStr) -> Iterator[tuple[SecretStr, Principal]]:
-    """The narrowest first, so that a token listed twice gets the lesser rights."""
     for name, tenant in settings.tenants.items():
         yield from ((t, Principal(f"reader of {name}", name, False)) for t in tenant.read_tokens)
         yield from ((t, Principal(f"operator of {name}", name, True)) for t in tenant.tokens)

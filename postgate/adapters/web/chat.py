@@ -17,6 +17,7 @@ from postgate.adapters.bodies import media_type_of
 from postgate.adapters.local_chats import LocalChat, local_channels
 from postgate.adapters.web.chat_view import views
 from postgate.adapters.web.site import json_response, read_json, site_of, stream_body
+from postgate.domain import access
 from postgate.domain.content import File
 from postgate.domain.inbound import FileRef, Sender
 from postgate.gateway.attachments import MAX_FILES
@@ -61,6 +62,8 @@ async def say(request: Request) -> Response:
     saying = await read_json(request, Saying)
     if not (saying.text.strip() or saying.files):
         raise HTTPException(400, "The message is empty.")
+    if not access.listed_role(sender, chat.channel.settings):  # the inbox would drop it unseen
+        raise HTTPException(403, f"The channel's `allow` does not list {sender.id}.")
     files = [await _stored(request, chat, id) for id in saying.files]
     refs = [
         FileRef(f.id, f.name, f.media_type, f.size, voice=f.media_type.startswith("audio/"))
@@ -145,7 +148,8 @@ def _enter(connection: HTTPConnection) -> tuple[LocalChat, Sender]:
         raise HTTPException(404, "There is no web channel of this name.")
     if not (path["chat"].isprintable() and len(path["chat"]) <= MAX_NAME_CHARS):
         raise HTTPException(400, f"A chat's name is one line of up to {MAX_NAME_CHARS} characters.")
-    return LocalChat(site.gateway, channel, path["chat"]), Sender(principal.name, principal.name)
+    sender = Sender(principal.name.replace(" ", "-"), principal.name)
+    return LocalChat(site.gateway, channel, path["chat"]), sender
 
 
 async def _page(chat: LocalChat, before: int, upto: int) -> dict[str, object]:

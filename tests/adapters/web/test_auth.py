@@ -62,3 +62,8 @@ async def test_only_known_host_names_are_served_but_health_checks_take_any(sites
     for host, status in hosts.items():
         assert (await client.get("/session", headers={"Host": host})).status_code == status
         assert (await client.get("/healthz", headers={"Host": host})).status_code == 200
+
+
+def test_a_token_cannot_be_both_a_writers_and_a_readers():
+    with pytest.raises(Misconfigured, match=r"read_tokens.* is already used by http\.token"):
+        parse_settings({"http": {"token": "same", "read_tokens": ["same"]}})

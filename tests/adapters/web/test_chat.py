@@ -193,3 +193,8 @@ async def test_an_open_page_does_not_hold_up_a_shutdown(sites, caplog):
         with pytest.raises(ConnectionClosed, match="1012"):
             await screen.read()
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+async def test_a_sender_whom_the_channel_does_not_allow_is_told(sites):
+    refused = await say(sites.client(await sites.start(channel={"allow": ["ada"]})), "hello")
+    assert refused.json() == {"error": "The channel's `allow` does not list operator."}

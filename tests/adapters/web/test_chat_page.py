@@ -159,5 +159,7 @@ async def test_without_the_link_the_page_asks_for_a_token(sites, page):
     await expect(page.get_by_label("Message")).to_be_disabled()
     await page.get_by_label("Channel").select_option("support")
     await expect(page.locator("#about")).to_contain_text("support:main")
+    await page.goto(page.url.replace("support", "typo"))
+    await expect(page.get_by_text("There is no web channel named typo")).to_be_visible()
     await button(page, "Sign out").click()
     await expect(page.get_by_label("Token")).to_be_visible()

@@ -136,7 +136,7 @@ class Chat {
 const who = await enter();
 const channels = await insist("/chats");
 const asked = new URLSearchParams(location.search);
-const channel = channels.find(({ name }) => name === asked.get("channel")) ?? channels[0];
+const channel = asked.has("channel") ? channels.find(({ name }) => name === asked.get("channel")) : channels[0];
 if (channel) {
   const chat = asked.get("chat") || "main";
   $("channel").append(...channels.map(({ name }) => new Option(name, name, false, name === channel.name)));
@@ -145,6 +145,7 @@ if (channel) {
   $("about").textContent = `${channel.name}:${chat} · agent ${channel.agent}`;
   new Chat(channel, chat, who.may_write).follow();
 } else {
+  if (asked.has("channel")) $("no-channel").firstElementChild.append(` named ${asked.get("channel")}`);
   $("no-channel").hidden = false;
   document.querySelector("footer").hidden = true;
 }
