@@ -18,6 +18,7 @@ from postgate import logs
 from postgate.adapters.web.auth import http_token
 from postgate.adapters.web.server import serve_http
 from postgate.app import open_gateway
+from postgate.doctor import NO_CHANNELS
 from postgate.domain.errors import Misconfigured, PostgateError
 from postgate.gateway.gateway import WIND_DOWN_S, Gateway
 from postgate.settings import Settings, load_settings, parse_settings
@@ -28,10 +29,6 @@ log = logging.getLogger(__name__)
 
 DEMO = {"channels": {"web": {"platform": "web"}}, "agents": {"demo": {"kind": "demo"}}}
 CLOSING_S = 1.5  # for sockets and connections, once the work has been handed over
-NO_CHANNELS = (
-    "No channels are configured. Run `postgate init` to set one up, "
-    "or `postgate run --demo` to try postgate in a browser."
-)
 
 
 class NoChannelWorks(PostgateError):

@@ -3,10 +3,14 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
+
+# Wrappers such as `timeout` signal both their child and its group. That is one signal, not two.
+ECHO_S = 0.05
 
 
 class Signals:
@@ -17,17 +21,18 @@ class Signals:
 
     def __init__(self) -> None:
         self.on_first: Callable[[str], object] | None = None
-        self._received = False
+        self._first_at: float | None = None
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._handle)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if self._received:
-            os._exit(128 + number)
         if self.on_first is None:
             os._exit(0)
-        self._received = True
-        self.on_first(signal.Signals(number).name)
+        if self._first_at is None:
+            self._first_at = time.monotonic()
+            self.on_first(signal.Signals(number).name)
+        elif time.monotonic() - self._first_at > ECHO_S:
+            os._exit(128 + number)
 
 
 def exit_now(code: int) -> NoReturn:

@@ -7,12 +7,12 @@ import sys
 
 import typer
 
-from postgate.cli import database, serve
+from postgate.cli import audit, database, health, pair, serve, sessions, setup, verbs
 from postgate.cli.options import ERROR, group
 from postgate.domain.errors import PostgateError
 
 app = group("A gateway between chat platforms and AI agents that shows every answer once.")
-for module in (serve, database):
+for module in (setup, serve, sessions, health, audit, verbs, pair, database):
     app.add_typer(module.commands)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from postgate.cli.options import Config, asynchronous, group, settings_from
+from postgate.cli.options import Config, asynchronous, group, operator, settings_from
 
 commands = typer.Typer()
 db = group("Manage the embedded Postgres.")
@@ -29,6 +29,20 @@ async def migrate(
         return
     async with open_database(settings_from(config)):
         typer.echo(f"The schema is up to date (revision {migrations.newest_revision()}).")
+
+
+@commands.command()
+@asynchronous
+async def rebuild(config: Config = None) -> None:
+    """Recreate every projection from the events. Gateways may keep running."""
+    from postgate.app import open_log
+    from postgate.cli.output import counted, progress_bar
+    from postgate.projections.rebuild import rebuild
+
+    async with open_log(settings_from(config)) as log:
+        with progress_bar("Replaying events") as progress:
+            count = await rebuild(log, operator(), progress)
+    typer.echo(f"Rebuilt the projections of {counted(count, 'stream')}.")
 
 
 @db.command()

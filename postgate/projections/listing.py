@@ -1,0 +1,143 @@
+"""Posts and turns, newest first, a page at a time."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, TableClause, func, or_, select, true
+
+from postgate.domain.text import storable
+from postgate.projections import filters, views
+from postgate.projections.filters import Filter
+from postgate.projections.views import AttemptInfo, BadQuery, NotFound, PostInfo, TurnInfo
+from postgate.store.database import Database
+from postgate.store.tables import contents, turn_states
+
+Row = TypeVar("Row", PostInfo, TurnInfo)
+
+PAGE, MAX_PAGE = 50, 1000
+SEARCHED = 1000  # rows that a search for text reads for one page
+_CURSOR_TIME = "%Y%m%dT%H%M%S.%fZ"
+
+
+class Page(Struct, Generic[Row], frozen=True):
+    """`next` goes on from here. In a search for text, even an empty page may have one."""
+
+    items: list[Row]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Listing(Generic[Row]):
+    row: type[Row]
+    view: TableClause
+    time: ColumnElement[datetime]
+    text: ColumnElement[str]
+    conditions: Callable[[str | None, Filter], list[ColumnElement[bool]]]
+    says: Callable[[str], ColumnElement[bool]]
+
+    async def page(
+        self,
+        database: Database,
+        tenant: str | None,
+        where: Filter,
+        *,
+        after: str | None = None,
+        limit: int = PAGE,
+        oldest_first: bool = False,
+    ) -> Page[Row]:
+        if not 1 <= limit <= MAX_PAGE:
+            raise BadQuery(f"A page holds 1 to {MAX_PAGE} rows.")
+        order = [each if oldest_first else each.desc() for each in (self.time, self.view.c.id)]
+        read = max(limit, SEARCHED) if where.text else limit
+        matches = self.says(where.text) if where.text else true()
+        query = select(self.time, matches, *self._columns()).where(*self.conditions(tenant, where))
+        if after:
+            query = query.where(self._beyond(after, oldest_first))
+        rows = await database.rows(query.order_by(*order).limit(read + 1))
+        items: list[Row] = []
+        for count, (at, matched, *fields) in enumerate(rows[:read], 1):
+            if matched:
+                items.append(self.row(*fields))
+            if count < len(rows) and (len(items) == limit or count == read):
+                return Page(items, f"{at.astimezone(UTC):{_CURSOR_TIME}}-{fields[0]}")
+        return Page(items, None)
+
+    async def pages(
+        self,
+        database: Database,
+        tenant: str | None,
+        where: Filter,
+        *,
+        size: int = MAX_PAGE,
+        oldest_first: bool = False,
+    ) -> AsyncIterator[list[Row]]:
+        """All that match. No transaction stays open while the reader takes its time."""
+        after = None
+        while True:
+            page = await self.page(
+                database, tenant, where, after=after, limit=size, oldest_first=oldest_first
+            )
+            yield page.items
+            if not (after := page.next):
+                return
+
+    async def get(self, database: Database, tenant: str | None, id: str) -> Row:
+        """By its whole id. `finding.resolve` takes what people type."""
+        if found := await self.having(database, tenant, self.view.c.id == storable(id)):
+            return found[0]
+        raise NotFound(f"Nothing has the id {id[:80]!r}.")
+
+    async def having(
+        self, database: Database, tenant: str | None, condition: ColumnElement[bool]
+    ) -> list[Row]:
+        query = select(*self._columns()).where(views.of_tenant(self.view, tenant), condition)
+        return [self.row(*row) for row in await database.rows(query.order_by(self.time))]
+
+    def _columns(self) -> list[ColumnElement[Any]]:
+        return [*self.view.c, func.left(func.coalesce(self.text, ""), views.EXCERPT_CHARS)]
+
+    def _beyond(self, cursor: str, oldest_first: bool) -> ColumnElement[bool]:
+        written, _, last = storable(cursor).partition("-")
+        try:
+            at = datetime.strptime(written, _CURSOR_TIME).replace(tzinfo=UTC)
+        except ValueError:
+            raise BadQuery("That is not the `next` of an earlier page.") from None
+        if oldest_first:
+            return (self.time >= at) & or_(self.time > at, self.view.c.id > last)
+        return (self.time <= at) & or_(self.time < at, self.view.c.id < last)
+
+
+posts = Listing(
+    PostInfo,
+    views.posts,
+    views.posts.c.opened_at,
+    func.postgate.text_of(views.posts.c.chat_id, views.posts.c.id),
+    filters.post_conditions,
+    filters.post_says,
+)
+turns = Listing(
+    TurnInfo,
+    views.turns,
+    views.turns.c.started_at,
+    select(contents.c.body["text"].astext)
+    .where(
+        turn_states.c.id == views.turns.c.id,
+        contents.c.chat_id == turn_states.c.chat_id,
+        contents.c.seq == turn_states.c.messages[1],
+    )
+    .scalar_subquery(),
+    filters.turn_conditions,
+    filters.turn_says,
+)
+
+
+async def attempts_of(
+    database: Database, tenant: str | None, post_ids: Sequence[str]
+) -> list[AttemptInfo]:
+    view = views.attempts
+    query = select(view).where(views.of_tenant(view, tenant), view.c.post_id.in_(post_ids))
+    rows = await database.rows(query.order_by(view.c.started_at, view.c.number))
+    return [AttemptInfo(*row) for row in rows]
