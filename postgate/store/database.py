@@ -95,16 +95,16 @@ class Database:
     async def rows(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None
     ) -> Sequence[Any]:
-        async with self.connection() as connection:
+        async with self.connection(TIMEOUT_S) as connection:
             result = await connection.execute(statement, parameters)
             return result.all() if result.returns_rows else ()
 
     async def call(
-        self, function: str, argument: object, returns: type[T], timeout_s: float = TIMEOUT_S
+        self, function: str, argument: object, returns: type[T], timeout_s: float = 0.0
     ) -> T:
         """Call one of the schema's functions: JSON in, JSON out, one round trip, one commit."""
         parameters = {"argument": encode(argument)}
-        async with self.connection(timeout_s) as connection:
+        async with self.connection(timeout_s or TIMEOUT_S) as connection:
             asked_at = time.monotonic()
             reply = (await connection.execute(_calling(function), parameters)).scalar_one()
             timed = msgspec.json.decode(reply, type=_Timed)
