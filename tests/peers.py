@@ -5,8 +5,11 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import anyio
 from filelock import FileLock
 from uv import find_uv_bin
 
@@ -18,20 +21,50 @@ def peer_environment(name: str, *requirements: str) -> Path:
 
     It is made once, under `.peers/` in the checkout or under $POSTGATE_TEST_PEERS.
     """
+
+    def install(folder: Path) -> None:
+        _uv("venv", "--clear", "--force", "--no-project", "--python", sys.executable, folder)
+        _uv("pip", "install", "--python", folder / "bin/python", *requirements)
+
+    return _installed(name, (sys.version, sorted(requirements)), "python", install)
+
+
+def conda_program(name: str, *specs: str) -> Path:
+    """A program from these conda-forge packages, kept like a `peer_environment`."""
+
+    async def install(folder: Path) -> None:
+        import rattler
+
+        downloads = folder.parent / "conda"
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, folder, cache_dir=downloads / "packages", show_progress=False
+        )
+
+    # In a thread, since the caller's may be running an event loop.
+    with ThreadPoolExecutor() as pool:
+        made = pool.submit(_installed, name, sorted(specs), name, lambda at: anyio.run(install, at))
+        return made.result()
+
+
+def _installed(name: str, recipe: object, program: str, install: Callable[[Path], None]) -> Path:
     cache = Path(os.environ.get("POSTGATE_TEST_PEERS") or CHECKOUT / ".peers").resolve()
     cache.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256(repr((sys.version, sorted(requirements))).encode()).hexdigest()
-    folder = cache / f"{name}-{digest[:12]}"
-    python = folder / "bin" / "python"
+    folder = cache / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+    path = folder / "bin" / program
     # Written last, so that an interrupted install is started afresh.
     complete = folder / "complete"
     with FileLock(f"{folder}.lock"):
-        if not (complete.exists() and python.exists()):
+        if not (complete.exists() and path.exists()):
             folder.mkdir(exist_ok=True)
-            _uv("venv", "--clear", "--force", "--no-project", "--python", sys.executable, folder)
-            _uv("pip", "install", "--python", python, *requirements)
+            install(folder)
             complete.touch()
-    return python
+    return path
 
 
 def free_port() -> int:
