@@ -15,9 +15,11 @@ from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.policy import Limits
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments
+from postgate.gateway.client import Client
 from postgate.gateway.inbox import ChannelInbox
 from postgate.gateway.limits import TenantLimits
 from postgate.gateway.listener import Listener, Retrying
+from postgate.gateway.mover import Mover
 from postgate.gateway.runner import Runner
 from postgate.gateway.shutdown import shutdown_context
 from postgate.outbox.breaker import explain
@@ -25,6 +27,7 @@ from postgate.outbox.channel import Channel
 from postgate.outbox.worker import Worker
 from postgate.store.log import Log
 from postgate.store.membership import ChannelStatus, Membership, Status
+from postgate.store.requests import record_channels
 from postgate.store.wakeups import Wakeups, hint
 
 log = logging.getLogger(__name__)
@@ -58,6 +61,9 @@ class Gateway:
         # In this order, so that what the runner decides can go out with the same commit.
         self.runner = Runner(*shared, seats, tenants, attachments) if intake else None
         self.worker = Worker(*shared) if worker else None
+        self.mover = Mover(chat_log, channels, tasks)
+        self.client = Client(chat_log.database, self.mover.wake)
+        self.wakeups.on_hint.append(self.mover.wake)
         self._tasks, self._mask = tasks, mask
         self._limits = {
             name: TenantLimits(name, tenants.get(name, Limits()))
@@ -71,7 +77,8 @@ class Gateway:
 
     async def start(self) -> None:
         await self.membership.beat()
-        for service in (self.log.run, self._beat, self.wakeups.run):
+        await record_channels(self.log.database, {n: c.settings for n, c in self.channels.items()})
+        for service in (self.log.run, self._beat, self.wakeups.run, self._move, self.client.run):
             self._tasks.start_soon(service)
         if self.runner:
             self._tasks.start_soon(self.runner.run)
@@ -141,6 +148,11 @@ class Gateway:
         with self._heartbeat:
             await self.membership.run()
 
+    async def _move(self) -> None:
+        with anyio.CancelScope() as scope:
+            self._listening.append(scope)
+            await self.mover.run()
+
     def _take_over(self, ref: ChatRef, dead: int) -> None:
         def decide(chat: Chat) -> None:
             reports.take_over_lane(chat, dead)
@@ -168,6 +180,7 @@ class Gateway:
                 await retrying.after(error)
         retrying.recover()
         self.membership.announce()
+        self.mover.serve(channel)
         if self.worker:
             self._tasks.start_soon(self.worker.serve, channel)
         if self.runner and not self.stopping:

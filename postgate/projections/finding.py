@@ -6,9 +6,9 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, any_, select, true
 
 from postgate.domain.text import storable
-from postgate.projections.views import BadQuery, NotFound, of_tenant
+from postgate.projections.views import BadQuery, NotFound
 from postgate.store.database import Database
-from postgate.store.tables import chats, events, keys, post_states, turn_states
+from postgate.store.tables import chats, events, keys, post_states, requests, turn_states
 
 LISTED = 5  # of the things that an ambiguous reference fits
 _ID = re.compile(r"([tp]_)?([0-9a-f]{4,})")
@@ -45,10 +45,14 @@ async def resolve(
 ) -> str:
     """The whole id, from its start (with or without t_ or p_) or from a platform's message id."""
     reference = storable(reference.strip())
-    place = [of_tenant(chats, tenant)]
-    for name, value in (("channel", channel), ("chat", chat)):
-        place += [chats.c[name] == storable(value)] if value is not None else []
-    matches = await _by_id(database, reference.lower(), place)
+    given = {"tenant": tenant, "channel": channel, "chat": chat}
+    place, asked = (
+        [table.c[name] == storable(value) for name, value in given.items() if value is not None]
+        for table in (chats, requests)
+    )
+    # Requests first: one is deleted only after its post exists.
+    matches = await _by_request(database, reference.lower(), asked)
+    matches += await _by_id(database, reference.lower(), place)
     if not is_id(reference):
         matches += await _by_message(database, reference, place)
     match list(dict.fromkeys(matches)):
@@ -60,6 +64,18 @@ async def resolve(
             raise NotFound(f"That message is on record in {only.place}, but {_TURNLESS[only.use]}.")
     fits = "".join(f"\n  {each.id or 'a message'} in {each.place}" for each in matches[:LISTED])
     raise BadQuery(f"{reference!r} is ambiguous. Give more of the id, or name the chat:{fits}")
+
+
+async def _by_request(
+    database: Database, reference: str, place: list[ColumnElement[bool]]
+) -> list[_Match]:
+    if not (written := _ID.fullmatch(reference)) or written[1] == "t_":
+        return []
+    start = f"p_{written[2]}"
+    query = select(requests.c.id, requests.c.channel + ":" + requests.c.chat).where(
+        requests.c.id.between(start, start + "g"), requests.c.revises.is_(None), *place
+    )
+    return [_Match(*row) for row in await database.rows(query.limit(LISTED))]
 
 
 async def _by_id(

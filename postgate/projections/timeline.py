@@ -55,6 +55,8 @@ async def timeline(database: Database, tenant: str | None, id: str) -> Timeline:
     """A post that belongs to a turn is told with the whole turn."""
     verdict = await delivered(database, tenant, id)
     turn = verdict.turn
+    if not (turn or verdict.post):
+        raise views.NotFound(f"{id} has no history. It is {verdict.summary}.")
     which = views.posts.c.turn_id == turn.id if turn else views.posts.c.id == id
     posts = {post.id: post for post in await listing.posts.having(database, tenant, which)}
     chat_id = turn.chat_id if turn else posts[id].chat_id

@@ -1,11 +1,15 @@
 """Was the final response delivered? Answered from the projections alone."""
 
 from msgspec import Struct
+from sqlalchemy import select
 
+from postgate.domain.requests import post_ids
+from postgate.domain.text import storable
 from postgate.projections import listing
 from postgate.projections.finding import is_turn
-from postgate.projections.views import PostInfo, TurnInfo, spoken
+from postgate.projections.views import PostInfo, TurnInfo, of_tenant, spoken
 from postgate.store.database import Database
+from postgate.store.tables import requests
 
 _LAST_WORDS = {"notice": "the notice that says so", "fragment": "the unfinished answer"}
 
@@ -26,9 +30,7 @@ class Verdict(Struct, frozen=True):
 
 async def delivered(database: Database, tenant: str | None, id: str) -> Verdict:
     if not is_turn(id):
-        post = await listing.posts.get(database, tenant, id)
-        turn = await listing.turns.get(database, tenant, post.turn_id) if post.turn_id else None
-        return _of_post(id, post, turn)
+        return await _of_post_or_request(database, tenant, id)
     turn = await listing.turns.get(database, tenant, id)
     last = await listing.posts.get(database, tenant, turn.post_id) if turn.post_id else None
     return _of_post(id, last, turn) if last and turn.outcome == "answered" else _of_turn(turn, last)
@@ -51,6 +53,28 @@ def reason_of(post: PostInfo) -> str:
             return f"due at {spoken(post.due_at)}"
         return "no call has been made for it yet"
     return reason
+
+
+async def _of_post_or_request(database: Database, tenant: str | None, id: str) -> Verdict:
+    # Requests first: one is deleted only after its post exists, so it cannot slip between the two.
+    asked = select(requests.c.channel, requests.c.revises).where(
+        (requests.c.id == storable(id)) | (requests.c.revises == storable(id)),
+        of_tenant(requests, tenant),
+    )
+    unmoved = await database.rows(asked.order_by(requests.c.revises).limit(1))
+    ids = post_ids(storable(id))
+    found = await listing.posts.having(database, tenant, listing.posts.view.c.id.in_(ids))
+    post = next((each for each in found if each.id == id), None)
+    if unmoved and (unmoved[0].revises or not post):
+        reason = f"no gateway with channel {unmoved[0].channel} has taken the request yet"
+        return Verdict(id, False, "pending", reason, [], None, post)
+    post = post or await listing.posts.get(database, tenant, id)
+    turn = await listing.turns.get(database, tenant, post.turn_id) if post.turn_id else None
+    file = next((each for each in found if each.state != "delivered"), None)
+    if file and post.state == "delivered":
+        reason = f"its file {file.id}: {reason_of(file)}"
+        return Verdict(id, False, file.state, reason, _notes(file), None, post)
+    return _of_post(id, post, turn)
 
 
 def _of_post(id: str, post: PostInfo, turn: TurnInfo | None) -> Verdict:

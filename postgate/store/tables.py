@@ -231,3 +231,50 @@ pairings = Table(
     Column("role", Text),  # null until approved
     Column("approved_by", Text),
 )
+
+# What other programs want sent
+
+# The channels that a request may name.
+channels = Table(
+    "channels",
+    metadata,
+    _key("name", Text),
+    _column("tenant", Text),
+    _column("max_file_mb", Integer),
+)
+
+# Committed requests that no gateway has moved into the log yet.
+requests = Table(
+    "requests",
+    metadata,
+    _key("id", Text(collation="C")),
+    _column("number", BigInteger, Identity()),
+    _column("tenant", Text),
+    _column("channel", Text),
+    _column("chat", Text),
+    _column("thread", Text),
+    _column("text", Text),
+    _column("files", JSONB),
+    Column("due_at", Time),
+    Column("revises", Text(collation="C")),
+    Index("requests_in_order", "tenant", "channel", "number"),
+    Index("requests_revising", "revises", postgresql_where="revises IS NOT NULL"),
+)
+
+request_keys = Table(
+    "request_keys",
+    metadata,
+    _key("tenant", Text),
+    _key("key", Text(collation="C")),
+    _column("digest", LargeBinary),
+    _column("post_id", Text(collation="C")),
+    _column("at", Time),
+)
+
+callbacks = Table(
+    "callbacks",
+    metadata,
+    _key("channel", Text),
+    _column("tenant", Text),
+    _column("events", ARRAY(Text)),
+)

@@ -67,6 +67,7 @@ DECLARE
     event_format smallint := batch -> 'format';
     lost uuid[] := '{}';
     replanned uuid[];
+    settling text[];
 BEGIN
     IF writer <> 0 AND NOT EXISTS (SELECT FROM postgate.processes WHERE epoch = writer) THEN
         RETURN json_build_object('fenced', true, 'lost', lost);
@@ -132,7 +133,14 @@ BEGIN
         WHERE r.chat_id <> ALL (lost);
     END IF;
 
+    -- Here and not in `project`, so that a rebuild calls nobody back.
+    IF EXISTS (SELECT FROM postgate.callbacks) THEN
+        settling := postgate.settling(batch -> 'rows', lost);
+    END IF;
     PERFORM postgate.project(batch -> 'rows', lost);
+    IF settling <> '{}' THEN
+        PERFORM postgate.call_back(settling);
+    END IF;
     RETURN json_build_object('fenced', false, 'lost', lost);
 END $$;
 

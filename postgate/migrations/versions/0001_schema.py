@@ -21,7 +21,7 @@ def upgrade() -> None:
         )
     # Room for the next version of a row on its own page spares the indexes.
     op.execute("ALTER TABLE postgate.chats SET (fillfactor = 50)")
-    for name in ("0001_log.sql", "0001_replicas.sql", "0001_views.sql"):
+    for name in ("0001_log.sql", "0001_replicas.sql", "0001_requests.sql", "0001_views.sql"):
         op.execute(script(name))
 
 
@@ -45,6 +45,22 @@ def _create_tables() -> None:
         unique=False,
         schema="postgate",
         postgresql_where="owner = 0",
+    )
+    op.create_table(
+        "callbacks",
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("events", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.PrimaryKeyConstraint("channel"),
+        schema="postgate",
+    )
+    op.create_table(
+        "channels",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("max_file_mb", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        schema="postgate",
     )
     op.create_table(
         "chats",
@@ -217,6 +233,46 @@ def _create_tables() -> None:
         sa.Column("status", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
         sa.PrimaryKeyConstraint("epoch"),
         schema="postgate",
+    )
+    op.create_table(
+        "request_keys",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(collation="C"), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("post_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "key"),
+        schema="postgate",
+    )
+    op.create_table(
+        "requests",
+        sa.Column("id", sa.Text(collation="C"), nullable=False),
+        sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("chat", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("files", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("revises", sa.Text(collation="C"), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        schema="postgate",
+    )
+    op.create_index(
+        "requests_in_order",
+        "requests",
+        ["tenant", "channel", "number"],
+        unique=False,
+        schema="postgate",
+    )
+    op.create_index(
+        "requests_revising",
+        "requests",
+        ["revises"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="revises IS NOT NULL",
     )
     op.create_table(
         "turn_states",
