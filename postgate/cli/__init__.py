@@ -3,6 +3,7 @@
 Each module holds a group of commands, and imports what they need only when one runs.
 """
 
+import logging
 import sys
 
 import typer
@@ -21,4 +22,7 @@ def main() -> None:
         app(prog_name="postgate")
     except PostgateError as error:
         typer.echo(error, err=True)
+        sys.exit(ERROR)
+    except Exception:  # Python's own exit code would read as "not delivered"
+        logging.getLogger(__name__).exception("This is a fault in postgate.")
         sys.exit(ERROR)
