@@ -6,9 +6,11 @@ from typing import Protocol
 
 import anyio
 
+from postgate.adapters.platforms.local import SESSION_USER, Local, LocalSettings
 from postgate.adapters.registry import agent_class, platform_class
 from postgate.domain.agent import Agent
 from postgate.domain.platform import Platform
+from postgate.domain.policy import DEFAULT_TENANT
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments, Transcribe
 from postgate.gateway.gateway import Gateway
@@ -72,6 +74,7 @@ async def open_gateway(
             Log(database),
             await stack.enter_async_context(background()),
             channels=channels,
+            session_channels=_session_channels(settings),
             seats=seats,
             tenants={name: tenant.limits for name, tenant in settings.tenants.items()},
             attachments=Attachments(Files(database), _transcriber(settings, stack)),
@@ -92,6 +95,27 @@ def _transcriber(settings: Settings, stack: AsyncExitStack) -> Transcribe | None
     transcriber = Transcriber(str(wanted.base_url), wanted.model, wanted.api_key)
     stack.push_async_callback(_close_all, [transcriber])
     return transcriber.transcribe
+
+
+def _session_channels(settings: Settings) -> dict[str, Channel]:
+    """One for each tenant that has an agent. No configured channel can have such a name."""
+    # The demo may share a database with a real gateway. Neither must take the other's turns.
+    demo = [(name, each.kind) for name, each in settings.agents.items()] == [("demo", "demo")]
+    channels = {}
+    for agent, each in settings.agents.items():
+        if (tenant := each.tenant) not in channels:
+            own = LocalSettings(
+                platform="web",
+                tenant=tenant,
+                agent=agent,
+                admins=(SESSION_USER,),
+                busy="queue",
+                progress_details=True,
+            )
+            name = "@demo" if demo else "@sessions"
+            name += "" if tenant == DEFAULT_TENANT else f".{tenant}"
+            channels[tenant] = Channel(name, Local(own), own)
+    return channels
 
 
 async def _close_all(adapters: Sequence[_Closable]) -> None:

@@ -44,6 +44,7 @@ class Gateway:
         tasks: TaskGroup,
         *,
         channels: Mapping[str, Channel],
+        session_channels: Mapping[str, Channel],
         seats: Mapping[str, Seat],
         tenants: Mapping[str, Limits],
         attachments: Attachments,
@@ -53,6 +54,8 @@ class Gateway:
         worker: bool,
     ) -> None:
         self.log, self.channels, self.seats = chat_log, channels, seats
+        # By tenant. They have nothing to listen to, and no bearing on health.
+        self.session_channels = session_channels
         self.inboxes: dict[str, ChannelInbox] = {}  # of the channels that are taking messages
         self.stopping = False
         self.membership = Membership(chat_log, lease_s)
@@ -68,6 +71,7 @@ class Gateway:
         self._limits = {
             name: TenantLimits(name, tenants.get(name, Limits()))
             for name in {channel.settings.tenant for channel in channels.values()}
+            | set(session_channels)
         }
         self._retrying = {name: Retrying(name) for name in channels}
         self._listening: list[anyio.CancelScope] = []
@@ -86,6 +90,9 @@ class Gateway:
                 self._tasks.start_soon(self._check_agent, seat)
         for channel in self.channels.values():
             self._tasks.start_soon(self._supervise, channel)
+        for channel in self.session_channels.values():
+            await channel.identify()
+            self._serve(channel)
 
     async def first_contact(self) -> None:
         """Wait until each channel has been tried once. Raise if none can ever work."""
@@ -181,11 +188,10 @@ class Gateway:
         retrying.recover()
         self.membership.announce()
         self.mover.serve(channel)
-        if self.worker:
-            self._tasks.start_soon(self.worker.serve, channel)
-        if self.runner and not self.stopping:
-            self.runner.serve(channel)
-            await self._listen(channel, retrying)
+        if inbox := self._serve(channel):
+            with anyio.CancelScope() as scope:
+                self._listening.append(scope)
+                await Listener(channel, inbox, self.membership, self.log.database, retrying).run()
 
     async def _identify(self, channel: Channel) -> None:
         with anyio.fail_after(IDENTIFY_TIMEOUT_S):
@@ -195,12 +201,16 @@ class Gateway:
                 raise Misconfigured(f"it is the same account as channel {other.name}")
         log.info("Channel %s: %s", channel.name, name)
 
-    async def _listen(self, channel: Channel, retrying: Retrying) -> None:
+    def _serve(self, channel: Channel) -> ChannelInbox | None:
+        """Returns its inbox, if this process takes messages."""
+        if self.worker:
+            self._tasks.start_soon(self.worker.serve, channel)
+        if not self.runner or self.stopping:
+            return None
+        self.runner.serve(channel)
         tenant = channel.settings.tenant
         agents = tuple(name for name, seat in self.seats.items() if seat.settings.tenant == tenant)
         inbox = self.inboxes[channel.name] = ChannelInbox(
             channel, self.log, self._tasks, agents, self._limits[tenant], self.membership.announce
         )
-        with anyio.CancelScope() as scope:
-            self._listening.append(scope)
-            await Listener(channel, inbox, self.membership, self.log.database, retrying).run()
+        return inbox

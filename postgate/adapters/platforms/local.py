@@ -13,6 +13,8 @@ from postgate.domain.outcomes import Accepted, Outcome
 from postgate.domain.platform import Abilities, Destination, Identity, Inbox, Upload
 from postgate.domain.policy import EVERYONE, ChannelSettings, Ids
 
+SESSION_USER = "user"  # the sender of all that is written in a JSON-RPC session
+
 
 class LocalSettings(ChannelSettings):
     allow: Ids = (EVERYONE,)  # the HTTP token, or the local account, is what lets a person in

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
+from postgate.adapters.rpc import websocket as rpc
 from postgate.adapters.web import chat, health, hooks, pages, session
 from postgate.adapters.web.auth import Auth, http_token
 from postgate.adapters.web.guard import EVERY_ADDRESS, Guard, refusal
@@ -30,6 +31,7 @@ ROUTES: list[BaseRoute] = [
     *hooks.routes,
     *health.routes,
     *session.routes,
+    *rpc.routes,
     *chat.routes,
     *pages.routes,
 ]

@@ -1,0 +1,1 @@
+"""`postgate chat`. It knows the gateway only through the protocol."""
