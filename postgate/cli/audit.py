@@ -45,7 +45,7 @@ async def delivered(
     json: Json = False,
     config: Config = None,
 ) -> None:
-    """Was the answer delivered? Exit 0 if so; 1, with the reason, if not."""
+    """Say whether the answer was delivered. Exit 0 if so; 1, with the reason, if not."""
     from postgate.cli import output, reports
     from postgate.projections import finding, verdict
 
@@ -65,7 +65,7 @@ async def timeline(
     json: Json = False,
     config: Config = None,
 ) -> None:
-    """One turn, from its messages through every attempt to the verdict."""
+    """Tell one turn. From its messages through every attempt to the verdict."""
     from postgate.cli import output, reports
     from postgate.projections import finding, timeline
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import typer
+from rich.text import Text
 
 from postgate.cli.output import Cell, clock_time, counted, marked, plain, quote, say, table
 from postgate.domain.markdown import parse
@@ -85,7 +86,7 @@ def _row(row: PostInfo | TurnInfo) -> tuple[Cell, ...]:
     else:
         at, why = row.started_at, row.cause
         middle = (marked(row.outcome or "running"), marked(row.post_state or "-"))
-    text = plain(why and f"({why}) ", "yellow") + plain(row.excerpt, "dim")
+    text = Text.assemble(plain(why and f"({why}) ", "yellow"), plain(row.excerpt, "dim"))
     return (row.id, spoken(at), _address(row), *middle, text)
 
 

@@ -80,7 +80,11 @@ async def _apply(
         if where != Filter(channel=where.channel, chat=where.chat):
             raise views.BadQuery("Give ids or a filter, not both.")
         place = {"channel": where.channel, "chat": where.chat}
-        whole = [await finding.resolve(log.database, None, id, **place) for id in ids]
+        try:
+            whole = [await finding.resolve(log.database, None, id, **place) for id in ids]
+        except views.NotFound as error:
+            hint = f" The channels are: {', '.join(owners)}." if owners else ""
+            raise views.NotFound(f"{error}{hint}") from None
         applied = await verbs.operate(log, None, verb, whole, operator())
     elif name and where == Filter(channel=name) and (verb == "pause" or verb == "resume"):
         changed = await verbs.operate_channel(log, None, verb, name, operator(), owners)

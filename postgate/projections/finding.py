@@ -73,7 +73,7 @@ async def _by_request(
         return []
     start = f"p_{written[2]}"
     query = select(requests.c.id, requests.c.channel + ":" + requests.c.chat).where(
-        requests.c.id.between(start, start + "g"), requests.c.revises.is_(None), *place
+        requests.c.id >= start, requests.c.id < start + "g", requests.c.revises.is_(None), *place
     )
     return [_Match(*row) for row in await database.rows(query.limit(LISTED))]
 

@@ -38,7 +38,7 @@ _DOUBT = {
 def is_routine(event: e.Event) -> bool:
     """Bookkeeping that would bury the story."""
     if isinstance(event, e.PostRevised):
-        return not event.final
+        return not event.final or event.moot
     return isinstance(event, e.PostLaidOut | e.TurnPosted | e.CheckpointSaved | e.SessionRemembered)
 
 

@@ -48,9 +48,9 @@ SELECT p.id AS post_id, p.turn_id, c.tenant, c.channel, c.chat,
        ended.data -> 'result' ->> 'is' AS outcome,
        coalesce(ended.data -> 'result' ->> 'detail', '') AS detail,
        coalesce(ended.data -> 'result' ->> 'message_id', started.data ->> 'message_id') AS message_id,
-       (ended.data -> 'result' ->> 'wait_s')::float8 AS wait_s,
+       nullif((ended.data -> 'result' ->> 'wait_s')::float8, 0) AS wait_s,
        started.at AS started_at, ended.at AS ended_at,
-       to_timestamp((ended.data ->> 'retry_at')::float8) AS retry_at
+       to_timestamp(nullif((ended.data ->> 'retry_at')::float8, 0)) AS retry_at
 FROM postgate.post_states p
 JOIN postgate.chats c ON c.id = p.chat_id
 JOIN postgate.events started
