@@ -17,9 +17,11 @@ STATES: tuple[str, ...] = get_args(State)
 KINDS = (*get_args(PostKind), "commentary", "fragment")
 OUTCOMES = (*get_args(TurnOutcome), "running")
 
+_RARE_KINDS = {"prompt", "notice", "file", "message"}  # as stored, these have an index
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _AGO = re.compile(
-    r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)(?:(?<=[a-z]{2})s)?(?: ago)?"
+    r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)"
+    r"(?:(?<=[a-z]{2})s)?(?: ago)?"
 )
 
 
@@ -58,7 +60,8 @@ def parse_time(text: str, now: datetime | None = None) -> datetime:
         if ago := _AGO.fullmatch(words):
             return now - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})
         if re.fullmatch(r"\d?\d(:\d\d){1,2}", words):
-            return datetime.combine(today, time(*map(int, words.split(":")))).astimezone()  # type: ignore[arg-type]
+            words = "0" * (words[1] == ":") + words
+            return datetime.combine(today, time.fromisoformat(words)).astimezone()
         return datetime.fromisoformat(words.upper()).astimezone()
     except (ValueError, OverflowError):
         raise BadQuery(
@@ -73,8 +76,14 @@ def post_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
     conditions = _common(posts, "opened_at", tenant, where)
     if where.kinds:
         conditions.append(posts.c.kind.in_(where.kinds))
+    if where.kinds and _RARE_KINDS.issuperset(where.kinds):
+        stored = select(post_states.c.id).where(post_states.c.kind.in_(where.kinds))
+        conditions.append(posts.c.id.in_(stored))
     if where.states:
-        conditions += [posts.c.state.in_(where.states), *_stored_state(posts.c.id, where)]
+        conditions += [
+            posts.c.state.in_(where.states),
+            *_stored_state(posts, post_states.c.id, where),
+        ]
     return conditions
 
 
@@ -85,7 +94,10 @@ def turn_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
     if where.outcomes:
         conditions.append(func.coalesce(turns.c.outcome, "running").in_(where.outcomes))
     if where.states:
-        conditions += [turns.c.post_state.in_(where.states), *_stored_state(turns.c.post_id, where)]
+        conditions += [
+            turns.c.post_state.in_(where.states),
+            *_stored_state(turns, post_states.c.turn_id, where),
+        ]
     return conditions
 
 
@@ -111,12 +123,14 @@ def _common(
     return conditions
 
 
-def _stored_state(post_id: ColumnElement[str], where: Filter) -> list[ColumnElement[bool]]:
+def _stored_state(
+    view: TableClause, id: ColumnElement[str], where: Filter
+) -> list[ColumnElement[bool]]:
     """The view computes its state. Asking for the stored one too lets Postgres use its index."""
     if "delivered" in where.states:
         return []
     stored = {*where.states, *(["pending"] if "waiting" in where.states else [])}
-    return [post_id.in_(select(post_states.c.id).where(post_states.c.state.in_(stored)))]
+    return [view.c.id.in_(select(id).where(post_states.c.state.in_(stored)))]
 
 
 def _says(

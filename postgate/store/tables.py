@@ -151,6 +151,12 @@ post_states = Table(
     Index("posts_by_turn", "turn_id", postgresql_where="turn_id IS NOT NULL"),
     Index("posts_by_time", "opened_at"),
     Index("posts_by_chat", "chat_id", "opened_at"),
+    Index(
+        "posts_of_rare_kinds",
+        "kind",
+        "opened_at",
+        postgresql_where="kind NOT IN ('answer', 'progress')",
+    ),
     Index("posts_undelivered", "state", "opened_at", postgresql_where="state <> 'delivered'"),
 )
 

@@ -212,6 +212,14 @@ def _create_tables() -> None:
         postgresql_where="turn_id IS NOT NULL",
     )
     op.create_index(
+        "posts_of_rare_kinds",
+        "post_states",
+        ["kind", "opened_at"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="kind NOT IN ('answer', 'progress')",
+    )
+    op.create_index(
         "posts_undelivered",
         "post_states",
         ["state", "opened_at"],
