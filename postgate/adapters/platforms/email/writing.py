@@ -6,6 +6,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate
 
+from postgate.adapters.bodies import media_type_of
 from postgate.adapters.html import to_html
 from postgate.adapters.platforms.email.reading import MESSAGE_ID, OUR_MARK, Latest
 from postgate.adapters.platforms.email.settings import EmailSettings
@@ -44,9 +45,9 @@ def compose(
 
 
 def attach(mail: EmailMessage, file: File, data: bytes) -> None:
-    # These two families may not be sent in base64.
-    known = re.fullmatch(r"(?!multipart/|message/)([\w.+-]+)/([\w.+-]+)", file.media_type, re.ASCII)
-    maintype, subtype = known.groups() if known else ("application", "octet-stream")
+    maintype, subtype = media_type_of(file).lower().split("/")
+    if maintype in ("multipart", "message"):  # these may not be sent in base64
+        maintype, subtype = "application", "octet-stream"
     mail.add_attachment(data, maintype, subtype, filename=_header_text(file.name))
 
 
