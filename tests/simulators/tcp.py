@@ -66,8 +66,10 @@ class Relay:
         link.cut()
 
     def _to_client(self, link, data):
-        link.client.write(data if link.last_words is None else link.last_words)
-        if link.last_words is not None:
+        if link.last_words is None:
+            link.client.write(self._harness.readdressed(data))
+        else:
+            link.client.write(link.last_words)
             link.cut()
 
     def _to_server(self, link, data):
@@ -103,6 +105,10 @@ class TcpHarness(Harness):
     @abstractmethod
     def breakdown(self):
         """What a failing server says last."""
+
+    def readdressed(self, data):
+        """The server's bytes, with any address of its own turned into a relay's."""
+        return data
 
     async def relay(self, port):
         relay = Relay(port, self)

@@ -1,0 +1,5 @@
+"""XMPP, read through the server's message archive."""
+
+from postgate.adapters.platforms.xmpp.adapter import XMPP
+
+__all__ = ["XMPP"]
