@@ -1,6 +1,8 @@
 -- The hot path lives in functions because Postgres keeps their plans per connection: they are as
 -- cheap as prepared statements, yet work behind a transaction pooler. Their settings keep a plan
--- that was made while a table was empty from scanning it once it is large.
+-- that was made while a table was empty from scanning it once it is large. For the same reason,
+-- OFFSET 0 fixes the order of a join, and a subject is given as a range: only the index by subject
+-- can then deliver the order that is asked for.
 
 -- The one clock for waits and deadlines, in Unix time.
 CREATE FUNCTION postgate.clock() RETURNS float8
@@ -76,7 +78,9 @@ BEGIN
         lost := ARRAY(
             SELECT r.chat_id
             FROM jsonb_to_recordset(batch -> 'keys') AS r(chat_id uuid, kind text, identity text)
-            JOIN postgate.keys k USING (chat_id, kind, identity));
+            WHERE EXISTS (
+                SELECT FROM postgate.keys k
+                WHERE (k.chat_id, k.kind, k.identity) = (r.chat_id, r.kind, r.identity) OFFSET 0));
     END IF;
 
     WITH asked AS (
@@ -86,9 +90,10 @@ BEGIN
             seq bigint, at float8, head jsonb, lane jsonb, replan bool)
     ), locked AS (
         -- A chat that someone else is committing to is skipped, so it delays no other.
-        SELECT a.* FROM asked a JOIN postgate.chats c ON c.id = a.id AND c.version = a.version
+        SELECT a.* FROM asked a, LATERAL (
+            SELECT FROM postgate.chats c WHERE c.id = a.id AND c.version = a.version
+            FOR UPDATE SKIP LOCKED) c
         WHERE a.id <> ALL (lost)
-        FOR UPDATE OF c SKIP LOCKED
     ), updated AS (
         UPDATE postgate.chats c
         SET version = c.version + 1, seq = a.seq, at = to_timestamp(a.at), head = a.head,
@@ -164,7 +169,7 @@ END $$;
 
 -- For each chat: its head, and the events of its unfinished work that the reader has not seen.
 CREATE FUNCTION postgate.load_chats(batch jsonb) RETURNS json
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
@@ -174,10 +179,13 @@ BEGIN
             'horizon', CASE WHEN cardinality(o.ids) = r.room THEN o.places[r.room] END,
             'taken', ARRAY(
                 SELECT json_build_array(k.kind, k.identity, coalesce(e.subject, ''))
-                FROM jsonb_to_recordset(r.keys) AS asked(kind text, identity text)
-                JOIN postgate.keys k
-                    ON k.chat_id = c.id AND k.kind = asked.kind AND k.identity = asked.identity
-                LEFT JOIN postgate.events e ON e.chat_id = c.id AND e.seq = k.seq),
+                FROM jsonb_to_recordset(r.keys) AS asked(kind text, identity text), LATERAL (
+                    SELECT * FROM postgate.keys k
+                    WHERE (k.chat_id, k.kind, k.identity) = (c.id, asked.kind, asked.identity)
+                    OFFSET 0) k
+                LEFT JOIN LATERAL (
+                    SELECT subject FROM postgate.events WHERE chat_id = c.id AND seq = k.seq
+                    OFFSET 0) e ON true),
             'records', ARRAY(
                 SELECT json_build_object(
                     'seq', e.seq, 'at', extract(epoch FROM e.at), 'event', e.data,
@@ -186,13 +194,13 @@ BEGIN
                         WHERE t.chat_id = c.id AND t.seq = e.seq), '{}'))
                 FROM unnest(s.names) AS name, LATERAL (
                     SELECT * FROM postgate.events e
-                    WHERE e.chat_id = c.id AND e.subject = name
-                      AND e.seq > CASE WHEN name = ANY (r.known) THEN r.seq ELSE 0 END
+                    WHERE e.chat_id = c.id AND e.subject <= name AND (e.subject, e.seq)
+                        > (name, CASE WHEN name = ANY (r.known) THEN r.seq ELSE 0 END)
                     ORDER BY e.subject, e.seq OFFSET 0) e)
         )), '[]')
         FROM jsonb_to_recordset(batch)
-            AS r(id uuid, seq bigint, known text[], wanted text[], keys jsonb, room int)
-        JOIN postgate.chats c ON c.id = r.id,
+            AS r(id uuid, seq bigint, known text[], wanted text[], keys jsonb, room int),
+        LATERAL (SELECT * FROM postgate.chats WHERE id = r.id OFFSET 0) c,
         LATERAL (
             SELECT array_agg(post_id) AS ids, array_agg(json_build_array(queued_at, position)) AS places
             FROM (
@@ -234,8 +242,9 @@ BEGIN
                                WHERE f.chat_id = t.chat_id AND f.seq = e.seq
                                  AND transcript IS NOT NULL) ELSE '{}' END)), '[]') AS messages,
                        coalesce(sum(length(b.body ->> 'text')), 0) AS asked_chars
-                FROM postgate.events e JOIN postgate.contents b USING (chat_id, seq)
-                WHERE e.chat_id = t.chat_id AND e.seq = ANY (t.messages)
+                FROM unnest(t.messages) AS m(seq),
+                LATERAL (SELECT * FROM postgate.events WHERE (chat_id, seq) = (t.chat_id, m.seq) OFFSET 0) e,
+                LATERAL (SELECT * FROM postgate.contents WHERE (chat_id, seq) = (t.chat_id, m.seq) OFFSET 0) b
             ) said,
             LATERAL (
                 SELECT CASE WHEN t.outcome IN ('answered', 'stopped')
@@ -260,8 +269,10 @@ END $$;
 
 -- The newest text of a post: each revision either appends to the last or starts afresh.
 CREATE FUNCTION postgate.text_of(chat uuid, post text) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    name text COLLATE "default" := post;
     revision record;
     chunks text[] := '{}';
 BEGIN
@@ -270,13 +281,11 @@ BEGIN
             SELECT body ->> 'text' FROM postgate.contents b WHERE b.chat_id = chat AND b.seq = e.seq
         ) AS added
         FROM postgate.events e
-        WHERE e.chat_id = chat AND e.subject = post COLLATE "default" AND e.type = 'PostRevised'
+        WHERE e.chat_id = chat AND e.subject BETWEEN name AND name AND e.type = 'PostRevised'
         ORDER BY e.subject DESC, e.seq DESC
     LOOP
-        chunks := chunks || revision.added;
+        chunks := array_prepend(revision.added, chunks);
         EXIT WHEN NOT revision.appends;
     END LOOP;
-    RETURN (
-        SELECT coalesce(string_agg(chunk, '' ORDER BY number DESC), '')
-        FROM unnest(chunks) WITH ORDINALITY AS c(chunk, number));
+    RETURN array_to_string(chunks, '');
 END $$;
