@@ -11,6 +11,7 @@ from postgate.adapters.registry import agent_class, platform_class
 from postgate.domain.agent import Agent
 from postgate.domain.platform import Platform
 from postgate.domain.policy import DEFAULT_TENANT
+from postgate.domain.requests import CALLBACK
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments, Transcribe
 from postgate.gateway.gateway import Gateway
@@ -22,6 +23,7 @@ from postgate.store import schema
 from postgate.store.database import Database
 from postgate.store.files import Files
 from postgate.store.log import Log
+from postgate.store.requests import record_callbacks
 from postgate.store.tasks import background
 
 CLOSE_TIMEOUT_S = 1.0
@@ -63,7 +65,7 @@ async def open_gateway(
         channels = {
             name: Channel(name, platform_class(each.platform)(each), each)
             for name, each in settings.channels.items()
-        }
+        } | await _callback_channels(settings, database)
         seats = {
             name: Seat(name, agent_class(each.kind)(each), each)
             for name, each in (settings.agents if intake else {}).items()
@@ -85,6 +87,19 @@ async def open_gateway(
         )
         await gateway.start()
         yield gateway
+
+
+async def _callback_channels(settings: Settings, database: Database) -> dict[str, Channel]:
+    wanted = {CALLBACK + name: each for name, each in settings.callbacks.items()}
+    await record_callbacks(database, {name: (c.tenant, c.events) for name, c in wanted.items()})
+    if not wanted:
+        return {}
+    from postgate.adapters.callbacks import Receiver, ReceiverSettings  # slow to import
+
+    own = {
+        n: ReceiverSettings(url=c.url, secret=c.secret, tenant=c.tenant) for n, c in wanted.items()
+    }
+    return {name: Channel(name, Receiver(each), each) for name, each in own.items()}
 
 
 def _transcriber(settings: Settings, stack: AsyncExitStack) -> Transcribe | None:

@@ -44,6 +44,7 @@ def serve(config: Path | None, signals: Signals, *, demo: bool) -> NoReturn:
             gc.freeze()  # or a collection would hold up a control call
             await _converse(stdio, settings, gateway, signals)
             await gateway.shut_down(0)
+            logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of a poll cut short
         exit_now(0)
 
     try:

@@ -1,5 +1,7 @@
 """What another program wants sent, and how that becomes posts."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from postgate.domain import events as e
@@ -8,6 +10,8 @@ from postgate.domain.chat import Chat, Key
 from postgate.domain.content import File
 from postgate.domain.errors import PostgateError
 from postgate.domain.ids import digest
+
+Settled = Literal["delivered", "failed", "expired", "cancelled"]
 
 MAX_FILES = 10
 CALLBACK = "callback."  # starts the name of a callback's channel; no other name has a dot

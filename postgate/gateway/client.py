@@ -2,18 +2,18 @@
 
 import hashlib
 import secrets
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 import anyio
 
 from postgate.domain.chat import GATEWAY
 from postgate.domain.content import File
 from postgate.domain.errors import Misconfigured, Unreachable
-from postgate.domain.requests import MAX_FILES, BadRequest
+from postgate.domain.requests import MAX_FILES, BadRequest, Settled
 from postgate.projections import verdict
 from postgate.projections.verdict import Verdict
 from postgate.store import requests, schema
@@ -28,7 +28,6 @@ from postgate.store.wakeups import hint
 HINT_SPACING_S = 0.02
 BUSY_RETRY_S = 0.1
 FIRST_LOOK_S, LAST_LOOK_S = 0.01, 0.5
-SETTLED = ("delivered", "failed", "expired", "cancelled")
 
 
 class NewFile(NamedTuple):
@@ -40,9 +39,11 @@ class NewFile(NamedTuple):
 class Client:
     """With a `tenant`, a call sees only that tenant's channels and posts."""
 
-    def __init__(self, database: Database, on_sent: Callable[[], None]) -> None:
-        self._database, self._on_sent = database, on_sent
-        self._batcher = Batcher(self._send_all)
+    def __init__(
+        self, database: Database, send_all: Callable[[list[Asked]], Awaitable[list[Answer]]]
+    ) -> None:
+        self._database = database
+        self._batcher = Batcher(send_all)
         self.run = self._batcher.run
 
     @classmethod
@@ -63,8 +64,13 @@ class Client:
         """Outside a gateway, whose attention it draws with hints."""
         sent = Signal()
 
+        async def send_all(batch: list[Asked]) -> list[Answer]:
+            answers = await requests.send_all(database, batch)
+            sent.set()
+            return answers
+
         async def send_hint() -> None:
-            with suppress(Unreachable):
+            with anyio.CancelScope(shield=True), suppress(Unreachable):
                 await hint(database)
 
         async def send_hints() -> None:
@@ -73,7 +79,7 @@ class Client:
                 await send_hint()
                 await anyio.sleep(HINT_SPACING_S)
 
-        client = cls(database, sent.set)
+        client = cls(database, send_all)
         async with background() as tasks:
             tasks.start_soon(client.run)
             tasks.start_soon(send_hints)
@@ -113,15 +119,10 @@ class Client:
         deadline, pause_s = anyio.current_time() + wait_s, FIRST_LOOK_S
         while True:
             found = await verdict.delivered(self._database, tenant, id)
-            if found.state in SETTLED or (left_s := deadline - anyio.current_time()) <= 0:
+            if found.state in get_args(Settled) or (left_s := deadline - anyio.current_time()) <= 0:
                 return found
             await anyio.sleep(min(pause_s, left_s))
             pause_s = min(1.5 * pause_s, LAST_LOOK_S)
-
-    async def _send_all(self, batch: list[Asked]) -> list[Answer]:
-        answers = await requests.send_all(self._database, batch)
-        self._on_sent()
-        return answers
 
     async def _ask(self, asked: Asked) -> Answer:
         answer = await self._batcher.ask(asked)
@@ -130,7 +131,7 @@ class Client:
             if not (tries := tries - 1):
                 raise Unreachable("A transaction that is still open is using the key.")
             await anyio.sleep(BUSY_RETRY_S)
-            [answer] = await self._send_all([asked])
+            [answer] = await requests.send_all(self._database, [asked])
         return answer
 
     async def _ask_with(self, files: Sequence[NewFile], asked: Asked) -> Answer:

@@ -13,6 +13,7 @@ from postgate.domain import reports, turns
 from postgate.domain.chat import GATEWAY, Chat, ChatRef
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.policy import Limits
+from postgate.domain.requests import CALLBACK
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments
 from postgate.gateway.client import Client
@@ -65,8 +66,9 @@ class Gateway:
         self.runner = Runner(*shared, seats, tenants, attachments) if intake else None
         self.worker = Worker(*shared) if worker else None
         self.mover = Mover(chat_log, channels, tasks)
-        self.client = Client(chat_log.database, self.mover.wake)
+        self.client = Client(chat_log.database, self.mover.send_all)
         self.wakeups.on_hint.append(self.mover.wake)
+        self.wakeups.on_requests = self.mover.remind
         self._tasks, self._mask = tasks, mask
         self._limits = {
             name: TenantLimits(name, tenants.get(name, Limits()))
@@ -82,7 +84,8 @@ class Gateway:
     async def start(self) -> None:
         await self.membership.beat()
         await record_channels(self.log.database, {n: c.settings for n, c in self.channels.items()})
-        for service in (self.log.run, self._beat, self.wakeups.run, self._move, self.client.run):
+        sending = (self.mover.run, self.client.run)
+        for service in (self.log.run, self._beat, self.wakeups.run, *sending):
             self._tasks.start_soon(service)
         if self.runner:
             self._tasks.start_soon(self.runner.run)
@@ -99,6 +102,7 @@ class Gateway:
         states = self._retrying
         while not all(c.account or states[c.name].trouble for c in self.channels.values()):
             await anyio.sleep(0.01)
+        states = {name: each for name, each in states.items() if not name.startswith(CALLBACK)}
         if states and all(each.hopeless for each in states.values()):
             raise Misconfigured("\n".join(f"Channel {n}: {s.trouble}" for n, s in states.items()))
 
@@ -136,7 +140,7 @@ class Gateway:
 
     async def shut_down(self, grace_s: float) -> None:
         """Whatever is unfinished when time runs out is recovered like a crash."""
-        self.stopping = True
+        self.stopping = self.mover.stopped = True
         for scope in self._listening:
             scope.cancel()
         with anyio.move_on_after(grace_s + WIND_DOWN_S):
@@ -154,11 +158,6 @@ class Gateway:
     async def _beat(self) -> None:
         with self._heartbeat:
             await self.membership.run()
-
-    async def _move(self) -> None:
-        with anyio.CancelScope() as scope:
-            self._listening.append(scope)
-            await self.mover.run()
 
     def _take_over(self, ref: ChatRef, dead: int) -> None:
         def decide(chat: Chat) -> None:

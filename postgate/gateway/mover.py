@@ -3,10 +3,11 @@
 Any number of replicas may do so at once: a chat takes each request only once.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+import anyio
 from anyio.abc import TaskGroup
 
 from postgate.domain.requests import Request, move
@@ -14,21 +15,28 @@ from postgate.outbox.channel import Channel
 from postgate.store import requests
 from postgate.store.files import Files
 from postgate.store.log import Log
+from postgate.store.requests import Answer, Asked, Taken
 from postgate.store.signal import Signal
 from postgate.store.slots import Change
 
-ROOM = 1000  # one tenant's requests in the log's queue at once; others wait behind no more
-BUSY_POLL_S, IDLE_POLL_S = 0.01, 0.25
+ROOM = 1000  # of one tenant's requests in the log's queue, so that nothing waits behind more
+# After work it looks again at growing intervals. Once idle, it relies on the poll of `Wakeups`.
+FIRST_PAUSE_S, LAST_PAUSE_S = 0.01, 0.1
+STUCK_S = 1.0
 
 
 class Mover:
     def __init__(self, chat_log: Log, channels: Mapping[str, Channel], tasks: TaskGroup) -> None:
+        self.stopped = False
         self._log, self._channels, self._tasks = chat_log, channels, tasks
         self._database = chat_log.database
         self._served: dict[str, list[str]] = {}  # channels by tenant
         self._moving: set[str] = set()  # tenants
-        self._moved: list[str] = []
+        self._passed_over = False  # the last look left out a tenant that was moving
+        self._moved: list[str] = []  # and not deleted yet
+        self._looking = anyio.Lock(fast_acquire=True)
         self._wake = Signal()
+        self._pause_s: float | None = None
 
     def serve(self, channel: Channel) -> None:
         self._served.setdefault(channel.settings.tenant, []).append(channel.name)
@@ -37,36 +45,58 @@ class Mover:
     def wake(self) -> None:
         self._wake.set()
 
-    async def run(self) -> None:
-        pause_s = IDLE_POLL_S
-        while True:
-            await self._wake.wait(pause_s)
-            found = await self._database.insist(self._take)
-            pause_s = BUSY_POLL_S if found else min(2 * pause_s, IDLE_POLL_S)
+    def remind(self) -> None:
+        """There are requests, though perhaps only for other replicas' channels."""
+        if self._pause_s is None:
+            self.wake()
 
-    async def _take(self) -> bool:
-        free = {name: each for name, each in self._served.items() if name not in self._moving}
-        if not free:
-            return False
-        moved = self._moved[:]
-        found = await requests.take(self._database, free, ROOM, moved)
-        del self._moved[: len(moved)]
-        for tenant, batch in found.items():
-            self._moving.add(tenant)
-            self._tasks.start_soon(self._move, tenant, batch)
-        return bool(found)
+    async def send_all(self, batch: list[Asked]) -> list[Answer]:
+        """Commit this process's own requests. When idle, the same round trip takes them."""
+        if len(batch) == 1 and not (self._moving or self._looking.locked()):
+            return (await self._take(batch)).answers
+        answers = await requests.send_all(self._database, batch)
+        self.wake()
+        return answers
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait(self._pause_s)
+            if (await self._database.insist(self._take)).requests:
+                self._pause_s = FIRST_PAUSE_S
+            elif self._pause_s is None:
+                self._pause_s = LAST_PAUSE_S
+            else:
+                self._pause_s = 2 * self._pause_s if self._pause_s < LAST_PAUSE_S else None
+
+    async def _take(self, new: Sequence[Asked] = ()) -> Taken:
+        async with self._looking:
+            served = {} if self.stopped else self._served
+            free = {name: each for name, each in served.items() if name not in self._moving}
+            self._passed_over, moved = bool(self._moving), self._moved[:]
+            if not (free or new or moved):
+                return Taken([], {})
+            taken = await requests.take(self._database, free, ROOM, moved, new)
+            del self._moved[: len(moved)]
+            for tenant, batch in taken.requests.items():
+                self._moving.add(tenant)
+                self._tasks.start_soon(self._move, tenant, batch)
+            return taken
 
     async def _move(self, tenant: str, batch: list[Request]) -> None:
-        try:
-            changes = [await self._submit(request) for request in batch]
-            for request, change in zip(batch, changes, strict=True):
-                with suppress(Exception):  # the log has said why, and the request stays
-                    for file, seq in (await change.result()).items():
-                        ref = self._channels[request.channel].ref(request.chat)
-                        await Files(self._database).assign(file, ref.id, seq)
-                    self._moved.append(request.id)
-        finally:
-            self._moving.remove(tenant)
+        changes = [await self._submit(request) for request in batch]
+        moved = []
+        for request, change in zip(batch, changes, strict=True):
+            with suppress(Exception):  # the log has said why, and the request stays
+                for file, seq in (await change.result()).items():
+                    chat_id = self._channels[request.channel].ref(request.chat).id
+                    await Files(self._database).assign(file, chat_id, seq)
+                moved.append(request.id)
+        if not moved:
+            await anyio.sleep(STUCK_S)
+        self._moved += moved
+        self._moving.remove(tenant)
+        if len(batch) == 1 and not self._passed_over:
+            await anyio.sleep(FIRST_PAUSE_S)  # deleting its row can wait until the call is out
         self.wake()
 
     async def _submit(self, request: Request) -> Change[dict[str, int]]:

@@ -16,7 +16,7 @@ from postgate.domain.access import Role
 from postgate.domain.chat import ChatRef, channel_ref, chat_ref
 from postgate.domain.posting import Verb
 from postgate.domain.text import storable
-from postgate.projections import filters, listing, views
+from postgate.projections import filters, listing, verdict, views
 from postgate.projections.filters import Filter
 from postgate.projections.finding import is_turn
 from postgate.projections.health import OWED
@@ -88,7 +88,9 @@ async def approve_pairing(log: Log, tenant: str | None, code: str, role: Role, b
 
 async def _post_of(log: Log, tenant: str | None, id: str) -> str:
     if not is_turn(id):
-        return (await listing.posts.get(log.database, tenant, id)).id
+        if not (found := await verdict.delivered(log.database, tenant, id)).post:
+            raise BadQuery(f"{id} cannot be acted on yet. It is {found.summary}.")
+        return id
     if post := (await listing.turns.get(log.database, tenant, id)).post_id:
         return post
     raise BadQuery(f"Turn {id} has no answer to act on.")

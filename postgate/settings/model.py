@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import platformdirs
 from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field, SecretStr, SerializeAsAny
 
-from postgate.domain.policy import AgentSettings, ChannelSettings, Limits, Section
+from postgate.adapters.standard_webhooks import SigningSecret
+from postgate.domain.policy import DEFAULT_TENANT, AgentSettings, ChannelSettings, Limits, Section
+from postgate.domain.requests import Settled
 
 _SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)
 _WRITTEN_PASSWORD = re.compile(r"^postgresql://[^:/@]*:([^/@]*)@|password=([^&]*)")
@@ -89,6 +91,13 @@ class TranscriptionSettings(Section):
     api_key: Token | None = None
 
 
+class CallbackSettings(Section):
+    url: AnyHttpUrl
+    secret: SigningSecret
+    tenant: str = DEFAULT_TENANT
+    events: tuple[Settled, ...] = get_args(Settled)
+
+
 class Settings(Section):
     home: Path = Field(default_factory=_default_home)
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
@@ -102,6 +111,7 @@ class Settings(Section):
     channels: dict[str, SerializeAsAny[ChannelSettings]] = Field(default_factory=dict)
     agents: dict[str, SerializeAsAny[AgentSettings]] = Field(default_factory=dict)
     tenants: dict[str, TenantSettings] = Field(default_factory=dict)
+    callbacks: dict[str, CallbackSettings] = Field(default_factory=dict)
 
     def secrets(self) -> list[str]:
         """Every secret value, longest first, so that masking one leaves no part of another."""

@@ -21,7 +21,8 @@ _ID_LISTS = ("allow", "chats", "approvers", "admins")
 
 
 def validate(draft: Draft) -> Settings:
-    written = {group: _named_sections(draft, group) for group in ("channels", "agents", "tenants")}
+    groups = ("channels", "agents", "tenants", "callbacks")
+    written = {group: _named_sections(draft, group) for group in groups}
     top = shape(draft.data | written | {"channels": {}, "agents": {}}, Settings, (), draft)
     settings = _build(Settings, top, (), draft)
 
@@ -41,6 +42,8 @@ def validate(draft: Draft) -> Settings:
             if tenant := _tenant(channel, agents_of, key, draft):
                 _assign_agents(channel, tenant, agents_of, key, draft)
             channels[name] = _build(model, channel, key, draft)
+    for name, section in written["callbacks"].items():
+        _tenant(section, agents_of, ("callbacks", name), draft)
 
     if settings:
         _check_tokens(settings, draft)

@@ -51,16 +51,25 @@ class Answer(Struct, frozen=True, gc=False):
         return self.id
 
 
+class Taken(Struct):
+    answers: list[Answer]
+    requests: dict[str, list[Request]]  # by tenant
+
+
 async def send_all(database: Database, batch: list[Asked]) -> list[Answer]:
     return await database.call("send_all", batch, list[Answer])
 
 
 async def take(
-    database: Database, names: Mapping[str, Sequence[str]], room: int, moved: Sequence[str]
-) -> dict[str, list[Request]]:
-    """Delete what has been moved, and read each tenant's next requests for these channels."""
-    asked = {"channels": names, "room": room, "moved": moved}
-    return await database.call("take_requests", asked, dict[str, list[Request]])
+    database: Database,
+    names: Mapping[str, Sequence[str]],
+    room: int,
+    moved: Sequence[str],
+    new: Sequence[Asked],
+) -> Taken:
+    """Add `new`, delete `moved`, and read each tenant's next requests for these channels."""
+    asked = {"channels": names, "room": room, "moved": moved, "new": new}
+    return await database.call("take_requests", asked, Taken)
 
 
 async def hand_over_files(database: Database, request: Request, chat_id: str) -> None:

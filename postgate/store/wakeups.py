@@ -45,6 +45,7 @@ class _Found(Struct):
     due: list[tuple[int, str, int]]
     next_at: float | None
     moved: dict[str, int]
+    requests: bool
 
 
 async def hint(database: Database) -> None:
@@ -55,6 +56,7 @@ class Wakeups:
     def __init__(self, chat_log: Log, has_peers: Callable[[], bool]) -> None:
         self.sources: list[Callable[[], Iterable[Queue]]] = []
         self.on_hint: list[Callable[[], None]] = []
+        self.on_requests: Callable[[], None] = lambda: None  # a poll saw some, for any channel
         self._log = chat_log
         self._database = chat_log.database
         self._has_peers = has_peers
@@ -104,6 +106,8 @@ class Wakeups:
         for id, version in found.moved.items():
             if version > watched[id].version:
                 self._log.nudge(watched[id].ref, version)
+        if found.requests:
+            self.on_requests()
         self.poll_by(found.next_at or NEVER)
 
     def _committed(self, decided: Decided) -> None:

@@ -43,7 +43,7 @@ class Client:
         id = next(self._ids)
         if len(request := wire.frame(id=id, method=method, params=params)) > wire.MAX_FRAME_BYTES:
             raise RpcError(wire.Code.BAD_REQUEST, "That is too long to send.")
-        self._pending[id] = reply = Promise()
+        self._pending[id] = reply = Promise[Json]()
         await self._write(request)
         return await reply.result()
 

@@ -240,7 +240,7 @@ async def _refuse(given: object) -> Json:
 
 def _described(session: Session, messages: list[Json]) -> Json:
     agent = session.agent
-    info = {"model": agent, "profile_name": agent, "tools": {}, "skills": {}}
+    info: Json = {"model": agent, "profile_name": agent, "tools": {}, "skills": {}}
     counted = {"message_count": len(messages), "messages": messages}
     return {"session_id": session.id, **counted, "info": info}
 

@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
 from postgate.adapters.rpc import websocket as rpc
-from postgate.adapters.web import chat, health, hooks, pages, session
+from postgate.adapters.web import chat, health, hooks, pages, posts, session
 from postgate.adapters.web.auth import Auth, http_token
 from postgate.adapters.web.guard import EVERY_ADDRESS, Guard, refusal
 from postgate.adapters.web.site import MAX_BODY_BYTES, Site
@@ -32,6 +32,7 @@ ROUTES: list[BaseRoute] = [
     *health.routes,
     *session.routes,
     *rpc.routes,
+    *posts.routes,
     *chat.routes,
     *pages.routes,
 ]

@@ -68,6 +68,7 @@ BEGIN
 
     RETURN json_build_object(
         'due', due,
+        'requests', EXISTS (SELECT FROM postgate.requests),
         'next_at', (
             SELECT min(a.due_at)
             FROM jsonb_to_recordset(asked -> 'queues') AS q(account text, queue text, exact bool),

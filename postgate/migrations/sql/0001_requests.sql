@@ -133,19 +133,28 @@ END $$;
 -- Deletes the requests that have been moved, and gives each tenant's next ones, its channels taking
 -- turns. Every reader starts at a channel's oldest row, so none can move a request ahead of one
 -- that was committed before it was made, and a late commit is never passed over.
+-- Any `new` requests are added first, which saves an idle gateway's own a round trip.
 CREATE FUNCTION postgate.take_requests(asked jsonb) RETURNS json
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     room int := asked -> 'room';
+    answers json := '[]';
 BEGIN
-    IF asked -> 'moved' <> '[]' THEN
-        DELETE FROM postgate.requests
-        WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(asked -> 'moved')));
-        -- If this is lost they are read again, and their chats know them.
+    IF asked -> 'new' <> '[]' THEN
+        answers := postgate.send_all(asked -> 'new');
+    ELSE
+        -- If the deletion is lost they are read again, and their chats know them.
         PERFORM set_config('synchronous_commit', 'off', true);
     END IF;
-    RETURN (
+    IF asked -> 'moved' <> '[]' THEN
+        DELETE FROM postgate.requests
+        WHERE id = ANY (ARRAY(
+            SELECT id FROM postgate.requests
+            WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(asked -> 'moved')))
+            FOR UPDATE SKIP LOCKED));  -- another replica is deleting those
+    END IF;
+    RETURN json_build_object('answers', answers, 'requests', (
         SELECT coalesce(json_object_agg(t.tenant, taken.requests), '{}')
         FROM jsonb_each(asked -> 'channels') AS t(tenant, channels), LATERAL (
             SELECT json_agg(json_build_array(
@@ -161,7 +170,7 @@ BEGIN
                 ORDER BY place, r.channel LIMIT room) r
             WHERE bytes_before < 4000000
         ) taken
-        WHERE taken.requests IS NOT NULL);
+        WHERE taken.requests IS NOT NULL));
 END $$;
 
 -- Before `project` writes these rows: the posts that they settle, or make the answer of a turn.
