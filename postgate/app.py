@@ -24,7 +24,7 @@ from postgate.store.database import Database
 from postgate.store.files import Files
 from postgate.store.log import Log
 from postgate.store.requests import record_callbacks
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 CLOSE_TIMEOUT_S = 1.0
 

@@ -23,7 +23,7 @@ from postgate.domain.errors import Misconfigured, PostgateError
 from postgate.gateway.gateway import WIND_DOWN_S, Gateway
 from postgate.settings import Settings, load_settings, parse_settings
 from postgate.signals import Signals, exit_now
-from postgate.store.tasks import background, first_error
+from postgate.tasks import background, first_error
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from postgate.gateway.gateway import Gateway
 from postgate.masking import masker
 from postgate.settings import Settings, load_settings, parse_settings
 from postgate.signals import Signals, exit_now
-from postgate.store.tasks import first_error
+from postgate.tasks import first_error
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 from websockets.asyncio.client import connect
 
-from postgate.store.tasks import background
+from postgate.tasks import background
 from tests.sites import TOKEN
 from tests.stage import until
 

@@ -8,7 +8,7 @@ import httpx
 from postgate.adapters.web.server import serve_http
 from postgate.app import open_gateway
 from postgate.settings import parse_settings
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 TOKEN = "the-operators-token"
 

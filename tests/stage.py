@@ -11,7 +11,7 @@ from psycopg.rows import namedtuple_row
 from postgate.app import open_gateway
 from postgate.domain import posting
 from postgate.settings import parse_settings
-from postgate.store.tasks import background
+from postgate.tasks import background
 from tests.simulators.model import Model
 from tests.simulators.telegram import TelegramSimulator
 

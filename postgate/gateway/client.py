@@ -4,8 +4,8 @@ import hashlib
 import secrets
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
+from pathlib import PurePosixPath
 from typing import NamedTuple, Self, get_args
 
 import anyio
@@ -22,8 +22,8 @@ from postgate.store.database import TIMEOUT_S, Database
 from postgate.store.files import Files, TooLarge
 from postgate.store.requests import Answer, Asked
 from postgate.store.signal import Signal
-from postgate.store.tasks import background
 from postgate.store.wakeups import hint
+from postgate.tasks import background
 
 HINT_SPACING_S = 0.02
 BUSY_RETRY_S = 0.1
@@ -93,7 +93,7 @@ class Client:
         *,
         key: str | None = None,
         thread: str = "",
-        at: datetime | None = None,
+        at: datetime | timedelta | None = None,
         files: Sequence[NewFile] = (),
         tenant: str | None = None,
     ) -> str:
@@ -139,21 +139,24 @@ class Client:
             raise BadRequest(f"A post has at most {MAX_FILES} files.")
         max_mb = await requests.max_file_mb(self._database, asked.to or "")
         ids = [f"f_{secrets.token_hex(16)}" for _ in files]
-        discard = partial(requests.discard_files, self._database, ids)
         digest = hashlib.sha256()
         try:
             for id, new in zip(ids, files, strict=True):
                 file = await self._store(id, new, max_mb * 2**20, digest.update)
                 digest.update(repr((file.name, file.size)).encode())
                 asked.files += (file,)
-        except Exception:
-            await discard()
+        except BaseException:
+            await self._discard(ids)
             raise
         asked.files_digest = digest.hexdigest()
         answer = await self._ask(asked)
         if answer.problem or answer.repeated:
-            await discard()
+            await self._discard(ids)
         return answer
+
+    async def _discard(self, file_ids: Sequence[str]) -> None:
+        with anyio.CancelScope(shield=True), suppress(Unreachable):
+            await requests.discard_files(self._database, file_ids)
 
     async def _store(
         self, id: str, new: NewFile, max_bytes: int, on_data: Callable[[bytes], None]
@@ -167,10 +170,11 @@ class Client:
                 on_data(piece)
                 yield piece
 
-        if not 0 < len(new.name) <= 255 or len(new.media_type) > 255:
+        name = PurePosixPath(new.name).name
+        if not 0 < len(name) <= 255 or len(new.media_type) > 255:
             raise BadRequest("A file needs a name. That and its type have at most 255 characters.")
-        file = File(id, new.name, new.media_type, 0)
+        file = File(id, name, new.media_type, 0)
         try:
             return await Files(self._database).save(file, GATEWAY.id, 0, pieces(), max_bytes)
         except TooLarge as error:
-            raise BadRequest(f"The file {new.name!r} cannot be sent: {error}.") from None
+            raise BadRequest(f"The file {name!r} cannot be sent: {error}.") from None

@@ -15,7 +15,7 @@ from postgate.outbox.channel import Channel
 from postgate.store import lookups
 from postgate.store.database import Database
 from postgate.store.membership import Membership
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 log = logging.getLogger(__name__)
 

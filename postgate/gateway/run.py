@@ -19,7 +19,7 @@ from postgate.outbox.breaker import explain
 from postgate.outbox.channel import Channel
 from postgate.store.history import History
 from postgate.store.log import Log
-from postgate.store.tasks import first_error
+from postgate.tasks import first_error
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import anyio
 
 from postgate.domain.errors import PostgateError
 from postgate.store.signal import Signal
-from postgate.store.tasks import first_error
+from postgate.tasks import first_error
 
 log = logging.getLogger(__name__)
 

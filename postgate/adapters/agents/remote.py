@@ -43,12 +43,13 @@ def _header_value(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$", to_lower=True)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
 class RemoteSettings(AgentSettings):
-    base_url: Annotated[str, AfterValidator(_web_address)]
+    base_url: WebAddress
     api_key: HeaderValue | None = None  # sent as a bearer token
     headers: Mapping[HeaderName, HeaderValue] = {}
 

@@ -16,7 +16,7 @@ from postgate.adapters.rpc import wire
 from postgate.adapters.rpc.wire import Json, RpcError
 from postgate.domain.errors import PostgateError
 from postgate.store.promise import Promise
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 REFUSED_TO_START = 2
 

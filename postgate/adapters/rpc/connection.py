@@ -10,7 +10,7 @@ from postgate.adapters.rpc.outlet import Outlet
 from postgate.adapters.rpc.sessions import Sessions
 from postgate.adapters.web.auth import Principal
 from postgate.gateway.gateway import Gateway
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 
 async def converse(

@@ -11,7 +11,7 @@ from postgate.adapters.rpc import wire
 from postgate.adapters.rpc.outlet import Outlet
 from postgate.adapters.rpc.wire import Code, Json, RpcError
 from postgate.domain.errors import PostgateError
-from postgate.store.tasks import first_error
+from postgate.tasks import first_error
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket
 from postgate.adapters.rpc.connection import converse
 from postgate.adapters.web.site import site_of
 from postgate.masking import masker
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 GOING_AWAY = 1001
 

@@ -22,7 +22,7 @@ from postgate.domain.content import File
 from postgate.domain.inbound import FileRef, Sender
 from postgate.gateway.attachments import MAX_FILES
 from postgate.store.files import Files
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 MAX_TEXT_CHARS = 100_000
 MAX_NAME_CHARS = 200

@@ -16,7 +16,7 @@ from postgate.adapters.web.site import json_response
 from postgate.domain.errors import Unreachable
 from postgate.outbox.breaker import explain
 from postgate.settings import HttpSettings
-from postgate.store.tasks import first_error
+from postgate.tasks import first_error
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from postgate.domain.requests import BadRequest, KeyConflict, UnknownTarget
 from postgate.gateway.client import NewFile
 from postgate.projections.verdict import Verdict
 from postgate.projections.views import NotFound
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 MAX_POST_BYTES = 32 * 2**20  # room for 20 MB of files in base64
 MAX_WAIT_S = 300
@@ -42,6 +42,12 @@ class NewPost(Struct, forbid_unknown_fields=True):
 
 class Revision(Struct, forbid_unknown_fields=True):
     text: str
+
+
+class Queued(Struct):
+    """The 202 of a request that does not wait. One that does gets a 200 and a Verdict."""
+
+    id: str
 
 
 def _refusing(endpoint: Endpoint) -> Endpoint:
@@ -97,7 +103,7 @@ async def _accepted(site: Site, id: str, wait_s: float, tenant: str | None) -> R
     if wait_s:
         response = json_response(await _verdict(site, id, wait_s, tenant))
     else:
-        response = json_response({"id": id}, 202)
+        response = json_response(Queued(id), 202)
     response.headers["location"] = f"/v1/posts/{id}"
     return response
 

@@ -22,7 +22,7 @@ from postgate.domain.errors import Misconfigured
 from postgate.gateway.gateway import Gateway
 from postgate.masking import masker
 from postgate.settings import HttpSettings, Settings
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 log = logging.getLogger(__name__)
 

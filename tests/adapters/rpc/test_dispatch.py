@@ -10,7 +10,7 @@ from postgate.adapters.rpc.dispatch import Dispatcher, Method
 from postgate.adapters.rpc.outlet import ROOM_BYTES, Outlet
 from postgate.domain.errors import Unreachable
 from postgate.masking import masker
-from postgate.store.tasks import background
+from postgate.tasks import background
 from tests.rpc import Peer
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from postgate.adapters.rpc.terminal.rendering import lines_of
 from postgate.adapters.rpc.terminal.view import View
-from postgate.store.tasks import background
+from postgate.tasks import background
 from tests.rpc import POSTGATE, environment
 from tests.stage import until
 

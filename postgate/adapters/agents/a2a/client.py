@@ -3,18 +3,17 @@
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 import msgspec
-from pydantic import AfterValidator
 
 from postgate.adapters.agents.a2a.wire import Card, Task, Update
 from postgate.adapters.agents.remote import (
     CHECK_TIMEOUT_S,
     Remote,
     RemoteSettings,
-    _web_address,
+    WebAddress,
     checking,
 )
 from postgate.domain.agent import AgentFailed, Json
@@ -31,7 +30,7 @@ class A2ASettings(RemoteSettings):
     """`base_url` is where the card is found: the agent's address, or the card's own."""
 
     # For calls, in place of the address in the card.
-    endpoint: Annotated[str, AfterValidator(_web_address)] | None = None
+    endpoint: WebAddress | None = None
 
 
 class Endpoint(NamedTuple):

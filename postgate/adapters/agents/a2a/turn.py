@@ -4,7 +4,7 @@ import base64
 import logging
 import uuid
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, suppress
 
 import anyio
 import msgspec
@@ -15,6 +15,7 @@ from postgate.adapters.agents.a2a.wire import ENDED, WAITING, Status, Task, Upda
 from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
 from postgate.domain.errors import PostgateError, Unreachable
 from postgate.domain.text import storable
+from postgate.tasks import finishing_within
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ class Turn:
             async with aclosing(self._client.send(message)) as updates:
                 if not progress.task:
                     # Without its id, the task could be neither cancelled nor resumed.
-                    async with _finishing_within(GRACE_S):
+                    async with finishing_within(GRACE_S):
                         await self._take(await anext(updates, Update()))
                 await self._read(updates)
         except AgentInterrupted:
@@ -256,25 +257,3 @@ class Turn:
         except (PostgateError, TimeoutError) as error:
             cause = str(error) or "no answer"
             log.warning("The A2A task of turn %s may still be running: %s", self._request.id, cause)
-
-
-@asynccontextmanager
-async def _finishing_within(seconds: float) -> AsyncIterator[None]:
-    """A cancellation reaches the block only after this many seconds."""
-    scope = anyio.CancelScope(shield=True)
-
-    async def start_the_clock() -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            scope.deadline = anyio.current_time() + seconds
-
-    try:
-        async with anyio.create_task_group() as group:
-            group.start_soon(start_the_clock)
-            with scope:
-                yield
-            group.cancel_scope.cancel()
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    await anyio.lowlevel.checkpoint_if_cancelled()

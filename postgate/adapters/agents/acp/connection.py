@@ -10,8 +10,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from postgate.adapters.agents.acp.process import Process
-from postgate.adapters.agents.tasks import side_tasks
 from postgate.domain.agent import AgentFailed, AgentInterrupted, Json
+from postgate.tasks import background
 
 PERMISSION = "session/request_permission"
 QUESTION = "elicitation/create"
@@ -94,7 +94,7 @@ class Connection:
         await self._listen(told, dismiss)
 
     async def _listen(self, told: Told, asked: Asked) -> Json:
-        async with side_tasks() as tasks:
+        async with background() as tasks:
             while True:
                 match message := await self._receive():
                     case {"method": str(method), "id": int(id_) | str(id_)}:

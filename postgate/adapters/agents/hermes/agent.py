@@ -15,10 +15,10 @@ from postgate.adapters.agents.remote import (
     RemoteSettings,
     checking,
 )
-from postgate.adapters.agents.tasks import finishing_within
 from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
 from postgate.domain.errors import Unreachable
 from postgate.domain.policy import AgentSettings, Count, Seconds
+from postgate.tasks import finishing_within
 
 
 class HermesSettings(RemoteSettings):

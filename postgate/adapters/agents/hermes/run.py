@@ -10,9 +10,9 @@ import anyio
 
 from postgate.adapters.agents.hermes.approvals import Approvals
 from postgate.adapters.agents.remote import Refused, Remote
-from postgate.adapters.agents.tasks import side_tasks
 from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply
 from postgate.domain.errors import PostgateError, Unreachable
+from postgate.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Run:
         return f"/runs/{quote(self._state['run_id'], safe='')}"
 
     async def follow(self, approval_timeout_s: float, *, with_events: bool) -> None:
-        async with side_tasks() as tasks:
+        async with background() as tasks:
             approvals = Approvals(self._call, self._reply, self._state, tasks, approval_timeout_s)
             ending = await self._read_events(approvals) if with_events else None
             ending = ending or await self._poll(approvals)

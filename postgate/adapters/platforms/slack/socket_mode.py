@@ -6,13 +6,13 @@ import anyio
 from msgspec import Struct
 from pydantic import SecretStr
 
-from postgate.adapters.agents.tasks import side_tasks
 from postgate.adapters.platforms.shared import calls, sockets
 from postgate.adapters.platforms.shared.handlers import handling
 from postgate.adapters.platforms.slack.api import Api
 from postgate.adapters.platforms.slack.intake import Intake
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.platform import Inbox
+from postgate.tasks import background
 
 HELLO_TIMEOUT_S = 20.0
 
@@ -42,7 +42,7 @@ async def serve(url: str, intake: Intake, inbox: Inbox, ping_s: float) -> None:
         if (first := _parsed(await socket.receive(HELLO_TIMEOUT_S))).type != "hello":
             _check_reason(first)
             raise Unreachable("Slack opened the socket without a hello")
-        async with side_tasks() as tasks:
+        async with background() as tasks:
             tasks.start_soon(intake.follow, inbox)
             tasks.start_soon(_report_hearing, inbox, ping_s)
             await _receive(socket, intake, inbox)

@@ -18,7 +18,7 @@ from postgate.adapters.rpc.terminal.view import View
 from postgate.adapters.rpc.wire import Json, RpcError
 from postgate.domain.commands import parse
 from postgate.domain.errors import PostgateError
-from postgate.store.tasks import background
+from postgate.tasks import background
 
 KEYS = "Ctrl+C stops a turn · Ctrl+D leaves · Alt+Enter adds a line · /help"
 CHOICES = {"y": "once", "yes": "once", "a": "session", "n": "deny", "no": "deny"}

@@ -23,3 +23,21 @@ async def background() -> AsyncIterator[TaskGroup]:
     except BaseExceptionGroup as group:
         error = first_error(group)
         raise error from error.__cause__
+
+
+@asynccontextmanager
+async def finishing_within(seconds: float) -> AsyncIterator[None]:
+    """A cancellation reaches the block only after this many seconds."""
+    block = anyio.CancelScope(shield=True)
+
+    async def count_from_cancellation() -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            block.deadline = anyio.current_time() + seconds
+
+    async with background() as tasks:
+        tasks.start_soon(count_from_cancellation)
+        with block:
+            yield
+    await anyio.lowlevel.checkpoint_if_cancelled()
