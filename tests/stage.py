@@ -26,6 +26,13 @@ async def until(condition, within_s=PATIENCE_S):
     return value
 
 
+def clock_ahead_by(seconds):
+    return (
+        "CREATE OR REPLACE FUNCTION postgate.clock() RETURNS float8 LANGUAGE sql "
+        f"RETURN extract(epoch FROM clock_timestamp()) + {seconds}"
+    )
+
+
 async def scripted(turn):
     """The target of a `python` agent that does what the running test says."""
     return await Stage.script(turn)
@@ -99,10 +106,7 @@ class Stage:
     def pass_time(self, seconds):
         """Move the database's clock on, for everything but leases."""
         self._clock_moved_s += seconds
-        self.sql(
-            "CREATE OR REPLACE FUNCTION postgate.clock() RETURNS float8 LANGUAGE sql "
-            f"RETURN extract(epoch FROM clock_timestamp()) + {self._clock_moved_s}"
-        )
+        self.sql(clock_ahead_by(self._clock_moved_s))
 
     def sql(self, statement, *values):
         with psycopg.connect(self.database_url, row_factory=namedtuple_row) as connection:

@@ -45,6 +45,11 @@ class DingTalkHarness(HttpHarness):
     async def redeliver(self, chat):
         await self.sim.deliver(self._last_said[chat])
 
+    def dropped(self):
+        stream = self.sim.stream
+        unheard = (data for id, data in stream.pushed.items() if id not in stream.acknowledgements)
+        return {data["text"]["content"].strip() for data in unheard if "text" in data}
+
     async def send_file(self, chat, file):
         await self.sim.send_file(self._id(chat), *file)
 

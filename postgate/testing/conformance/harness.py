@@ -1,7 +1,7 @@
 """A platform as tests see it: what people do there, what they see, and how it fails."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -144,6 +144,10 @@ class Harness(ABC):
     async def redeliver(self, chat: Chat) -> None:
         """Deliver the last thing said once more. Leave it out if the platform never would."""
         raise NotImplementedError
+
+    def dropped(self) -> Collection[str]:
+        """Texts that were never acknowledged, and that the platform keeps no way to get."""
+        return ()
 
     def mentions(self) -> Sequence[str]:
         """Each way in which a text could notify `sender` or everybody."""

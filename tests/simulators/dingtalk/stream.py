@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -13,6 +14,7 @@ class Stream:
     def __init__(self):
         self.tickets = {}  # ticket: its topics
         self.sockets = {}  # socket: its topics
+        self.pushed = {}
         self.acknowledgements = {}
         self.origin = ""  # as the client reaches it
         self._open = set()
@@ -22,11 +24,13 @@ class Stream:
         headers = {"topic": topic, "messageId": id, "contentType": "application/json"}
         headers["time"] = str(time.time_ns() // 10**6)
         frame = {"specVersion": "1.0", "type": kind, "headers": headers, "data": json.dumps(data)}
+        self.pushed[id] = data
         able = [s for s, topics in self.sockets.items() if kind == "SYSTEM" or topic in topics]
         if able:
             if topic == "disconnect":  # it stays open for a while, and carries nothing
                 del self.sockets[able[-1]]
-            await able[-1].send_json(frame)
+            with suppress(ConnectionError):
+                await able[-1].send_json(frame)
         return id
 
     async def serve(self, request):
