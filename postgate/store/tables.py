@@ -40,6 +40,11 @@ def _column(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
 
 # The log
 
+BY_OPERATOR = (
+    "type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', "
+    "'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt') AND data ? 'by'"
+)
+
 events = Table(
     "events",
     metadata,
@@ -53,6 +58,7 @@ events = Table(
     _column("data", JSONB),
     Index("events_by_subject", "chat_id", "subject", "seq", postgresql_where="subject IS NOT NULL"),
     Index("events_by_time", "at", postgresql_using="brin"),
+    Index("events_by_operators", "at", postgresql_where=BY_OPERATOR),
 )
 
 contents = Table(
@@ -125,6 +131,12 @@ turn_states = Table(
     Index("turns_by_conversation", "chat_id", "thread", "position"),
     Index("turns_by_time", "started_at"),
     Index("turns_by_sender", "sender"),
+    Index(
+        "turns_unanswered",
+        "outcome",
+        "started_at",
+        postgresql_where="outcome IS NULL OR outcome <> 'answered'",
+    ),
     Index("turns_with_tools", "agent", postgresql_where=text("used_tools")),
 )
 

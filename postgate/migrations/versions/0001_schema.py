@@ -110,6 +110,14 @@ def _create_tables() -> None:
         schema="postgate",
     )
     op.create_index(
+        "events_by_operators",
+        "events",
+        ["at"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', 'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt') AND data ? 'by'",
+    )
+    op.create_index(
         "events_by_subject",
         "events",
         ["chat_id", "subject", "seq"],
@@ -311,6 +319,14 @@ def _create_tables() -> None:
     )
     op.create_index("turns_by_sender", "turn_states", ["sender"], unique=False, schema="postgate")
     op.create_index("turns_by_time", "turn_states", ["started_at"], unique=False, schema="postgate")
+    op.create_index(
+        "turns_unanswered",
+        "turn_states",
+        ["outcome", "started_at"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="outcome IS NULL OR outcome <> 'answered'",
+    )
     op.create_index(
         "turns_with_tools",
         "turn_states",
