@@ -1,8 +1,9 @@
-"""Real servers from Debian, each started on loopback at first use and stopped at exit."""
+"""Real servers, each started on loopback in a folder of its own, and stopped at exit."""
 
 import atexit
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -35,12 +36,14 @@ def server_folder():
     return folder
 
 
-def launch(command, folder, *ports):
+def launch(command, folder, *ports, stop=signal.SIGTERM):
     output = folder / "output"
     with output.open("w") as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     atexit.register(process.wait, 20)
-    atexit.register(process.terminate)
+    atexit.register(process.send_signal, stop)
     deadline = time.monotonic() + 30
     while not all(map(_is_open, ports)):
         if process.poll() is not None or time.monotonic() > deadline:

@@ -1,6 +1,7 @@
 """InspIRCd, the services that log people in to it, and a person's client."""
 
 import asyncio
+import signal
 import socket
 import threading
 from base64 import b64decode, b64encode
@@ -43,7 +44,8 @@ def inspircd():
     modules = "".join(f'<module name="{name}">\n' for name in MODULES.split())
     (folder / "irc.conf").write_text(CONFIGURATION.format(folder=folder, **ports) + modules)
     options = ["--nofork", "--nopid", "--runasroot", "--config", folder / "irc.conf"]
-    launch([command, *options], folder, *ports.values())
+    # With ssl_gnutls loaded, its own shutdown ends in a segmentation fault and a core dump.
+    launch([command, *options], folder, *ports.values(), stop=signal.SIGKILL)
     linked = threading.Event()
     threading.Thread(target=_services, args=(ports["link"], linked), daemon=True).start()
     assert linked.wait(20), (folder / "output").read_text()
