@@ -1,8 +1,10 @@
 """The JSON API of a server that people run themselves, reached with lasting credentials."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping
-from typing import Annotated, Any, ClassVar, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from copy import copy
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,6 +19,7 @@ from postgate.adapters.platforms.shared.downloads import Downloads
 T = TypeVar("T")
 
 MAX_REMEMBERED = 10_000
+_HEADERS = {"accept-encoding": "identity"}
 
 
 def _is_bare(url: AnyHttpUrl) -> AnyHttpUrl:
@@ -48,7 +51,7 @@ class ServerApi(ABC):
         self.address = str(address).rstrip("/")
         self.credentials = credentials
         self._secrets = secrets
-        self._http = Http({"accept-encoding": "identity"})
+        self._http = Http(_HEADERS)
         self._downloads = Downloads(address, file_hosts)
         self._remembered: dict[str, Any] = {}
 
@@ -59,6 +62,13 @@ class ServerApi(ABC):
     def refine(self, method: str, response: httpx.Response, failed: Failed) -> Failure:
         """Where the platform's error proves something other than its status does."""
         return failed.outcome
+
+    @asynccontextmanager
+    async def afresh(self) -> AsyncIterator[Self]:
+        """On new connections, for a listener: what silenced its last socket silenced those too."""
+        fresh = copy(self)
+        async with aclosing(Http(_HEADERS)) as fresh._http:
+            yield fresh
 
     async def send(self, method: str, path: str, **options: Any) -> bytes:
         options.setdefault("headers", self.credentials)

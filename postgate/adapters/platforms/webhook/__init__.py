@@ -1,0 +1,5 @@
+"""Any system that can send and take signed JSON."""
+
+from postgate.adapters.platforms.webhook.adapter import SignedWebhook
+
+__all__ = ["SignedWebhook"]
