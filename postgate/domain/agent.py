@@ -6,7 +6,7 @@ An adapter is a class registered under the entry point group `postgate.agents`.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
 from postgate.domain.errors import PostgateError
 from postgate.domain.inbound import Quote, Sender
@@ -132,6 +132,17 @@ class AgentInterrupted(PostgateError):
     """The run broke off after its request may have left, so the work may have taken effect."""
 
 
+class AgentLost(AgentInterrupted):
+    """The checkpoint leads nowhere any more, so resuming again would not help."""
+
+
+class BadGateway(AgentInterrupted):
+    """A proxy got no answer from the agent, which may be down or may have begun the work.
+
+    An agent whose turns may be run again is waited for. Any other counts as interrupted.
+    """
+
+
 class Agent(Protocol):
     Settings: ClassVar[type[AgentSettings]]
 
@@ -156,3 +167,14 @@ class Agent(Protocol):
         """
 
     async def aclose(self) -> None: ...
+
+
+@runtime_checkable
+class CanCallOff(Protocol):
+    """An agent whose work goes on while no run is following it."""
+
+    async def call_off(self, checkpoint: Json) -> None:
+        """Stop the work behind this checkpoint. Work that has already ended is no error.
+
+        After Unreachable or AgentInterrupted it is called again.
+        """

@@ -1,5 +1,6 @@
 """Starting, interrupting and ending turns."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -103,6 +104,20 @@ def interrupt(
     release(chat, id, why, cause)
     if found := obstacle(chat.turn(id), chat.now, means, may_rerun=may_rerun):
         fail(chat, id, means, *found)
+
+
+def start_over(chat: Chat, id: str, cause: str) -> None:
+    """A run broke off for good, and the next one begins from nothing."""
+    chat.record(e.CheckpointSaved(id))
+    release(chat, id, "broke", cause)
+
+
+def cut_short(chat: Chat) -> Iterator[Turn]:
+    """The turns that this commit ends, and whose work may be going on at their agent."""
+    for record in chat.records:
+        match record.event:
+            case e.TurnEnded(turn=id, outcome="stopped" | "failed") if chat.turn(id).checkpoint:
+                yield chat.turn(id)
 
 
 def take_over_turns(chat: Chat, dead: int) -> None:

@@ -1,11 +1,21 @@
 """One configured agent."""
 
-from postgate.domain.agent import Agent
+import logging
+from contextlib import suppress
+from itertools import count
+
+import anyio
+
+from postgate.domain.agent import Agent, AgentInterrupted, CanCallOff
 from postgate.domain.errors import Unreachable
 from postgate.domain.policy import AgentSettings
-from postgate.outbox.breaker import Breaker
+from postgate.domain.reports import backoff_s
+from postgate.domain.turn import Turn
+from postgate.outbox.breaker import Breaker, explain
 from postgate.store import lookups
 from postgate.store.database import Database
+
+log = logging.getLogger(__name__)
 
 
 class Seat:
@@ -32,6 +42,19 @@ class Seat:
                 lambda: lookups.has_used_tools(database, self.name)
             )
         return not self.used_tools
+
+    async def call_off(self, turn: Turn) -> None:
+        """Stop what is left of a turn's work. An agent that is down gets as long as a run would."""
+        if not isinstance(self.agent, CanCallOff):
+            return None
+        try:
+            with anyio.fail_after(self.settings.timeout_s):
+                for failures in count():
+                    with suppress(Unreachable, AgentInterrupted):
+                        return await self.agent.call_off(turn.checkpoint)
+                    await anyio.sleep(backoff_s(failures))
+        except Exception as error:
+            log.warning("The work of turn %s may still be running: %s", turn.id, explain(error))
 
     async def _probe(self) -> None:
         """An agent that is there but misconfigured is for its turns to fail on."""

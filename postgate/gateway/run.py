@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from postgate.domain import phrases, turns
-from postgate.domain.agent import AgentInterrupted, Request
+from postgate.domain.agent import AgentInterrupted, AgentLost, BadGateway, Request
 from postgate.domain.chat import Chat, ChatRef
 from postgate.domain.conversation import Conversation
 from postgate.domain.draft import Draft
@@ -38,6 +38,7 @@ class Run:
     conversation: Conversation
     reply: TurnReply
     called: bool = False  # the request may have left
+    stops_its_work: bool = False  # the adapter has heard of the turn's end, or is there to hear it
 
     def hand_over(self) -> None:
         self.reply.handing_over = True
@@ -101,8 +102,11 @@ class Run:
             session=self.conversation.sessions.get(seat.name) or {},
             checkpoint=turn.checkpoint,
         )
-        self.called = True
-        await seat.agent.run(request, reply)
+        self.called = self.stops_its_work = True
+        try:
+            await seat.agent.run(request, reply)
+        finally:
+            self.stops_its_work = reply.stopped
         seat.breaker.note(worked=True)
         if not reply.flooded:
             reply.draft.close()
@@ -110,14 +114,25 @@ class Run:
 
     async def _after(self, error: BaseException) -> Ending:
         id, cause = self.reply.turn.id, self.mask(explain(error))
+        if isinstance(error, BadGateway) and await self._may_start_over():
+            error = Unreachable(cause)
         if isinstance(error, Unreachable):
             self.seat.breaker.note(worked=False)
             return lambda chat: turns.release(chat, id, "unreachable", cause, error.wait_s)
+        if isinstance(error, AgentLost):
+            if await self._may_start_over():
+                return lambda chat: turns.start_over(chat, id, cause)
+            return self._failing(f"interrupted, and not run again: {cause}", phrases.INTERRUPTED)
         if isinstance(error, AgentInterrupted):
             return await self._interrupting("broke", cause)
         if not isinstance(error, PostgateError):
             log.error("Agent %s raised in turn %s", self.seat.name, id, exc_info=error)
         return self._failing(cause)
+
+    async def _may_start_over(self) -> bool:
+        """An approval proves that there are tools, whether or not a step was reported."""
+        approving = any(prompt.kind == "approval" for prompt in self.reply.turn.prompts)
+        return not approving and await self.seat.may_rerun(self.chat_log.database)
 
     async def _interrupting(self, why: Break, cause: str) -> Ending:
         id, means = self.reply.turn.id, self.channel.means

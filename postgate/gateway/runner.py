@@ -13,6 +13,7 @@ from postgate.domain import phrases, posting, turns
 from postgate.domain.agenda import agent_of_queue, turn_queue
 from postgate.domain.chat import Chat
 from postgate.domain.policy import Limits
+from postgate.domain.turn import Turn
 from postgate.domain.turns import Start
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments
@@ -141,11 +142,18 @@ class Runner:
         channel = self._channels.get(chat.ref.account)
         if channel is None:
             return
+        for turn in turns.cut_short(chat):
+            effects.append(Effect(partial(self._call_off, self._seat(channel, turn.agent), turn)))
         for thread in list(chat.head.threads):
             if start := turns.next_start(chat, thread):
                 self._agents[channel.account].add(start.message.agent)
                 if start.due_at <= chat.now and self._serves(channel):
                     self._consider(chat, thread, channel, start, invited, effects)
+
+    def _call_off(self, seat: Seat, turn: Turn) -> None:
+        """Between runs, and when its process has died, nothing else would tell a turn's agent."""
+        if not any(run.stops_its_work and run.reply.turn.id == turn.id for run in self.runs):
+            self._tasks.start_soon(seat.call_off, turn)
 
     def _consider(
         self,

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, SecretStr, StringConstraints
 
 from postgate.adapters.agents.sse import Event, read_events
 from postgate.adapters.http import NEVER_SENT, Http, read_body
-from postgate.domain.agent import AgentFailed, AgentInterrupted
+from postgate.domain.agent import AgentFailed, AgentInterrupted, BadGateway
 from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
 from postgate.domain.policy import AgentSettings
 from postgate.domain.text import storable
@@ -72,9 +72,7 @@ class Remote:
     store a checkpoint before it lets a later Unreachable through.
     """
 
-    def __init__(self, settings: RemoteSettings, *, side_effects: bool = True) -> None:
-        """`side_effects` is the kind's own view, which the `rerun` setting overrides."""
-        self.side_effects = side_effects
+    def __init__(self, settings: RemoteSettings) -> None:
         self._settings = settings
         self.address = settings.base_url.partition("?")[0]  # safe to show
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
@@ -145,12 +143,10 @@ class Remote:
         message = f"{self.address} answered HTTP {status}"
         if cause := self._explain(response, text):
             message += f": {cause}"
-        rerun = self._settings.rerun
-        harmless = not self.side_effects if rerun is None else rerun
-        turned_away = status == 503 or (status == 429 and "insufficient_quota" not in text)
-        # A proxy's 502 or 504 does not say whether the agent behind it began the work.
-        if turned_away or (status in (502, 504) and harmless):
+        if status == 503 or (status == 429 and "insufficient_quota" not in text):
             return Unreachable(message, _retry_after_s(response))
+        if status in (502, 504):
+            return BadGateway(message)
         if status >= 500:
             return AgentInterrupted(message)
         return Refused(f"{message} (check api_key)" if status == 401 else message, status)

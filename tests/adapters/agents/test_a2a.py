@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from postgate.adapters.agents.a2a import A2A
-from postgate.domain.agent import AgentFailed, AgentInterrupted
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.testing import RecordingReply, make_request, run_agent
 from tests.simulators.scripted_agent import CUT, HANG, ScriptedAgent, broken_off, eventually
@@ -153,7 +153,7 @@ async def test_a_stream_that_ends_early_is_finished_by_the_task_id(ending, subsc
 
 @pytest.mark.parametrize(
     ("reply", "failure"),
-    [(502, Unreachable), (error(-32603), Unreachable), (error(-32001), AgentFailed)],
+    [(502, Unreachable), (error(-32603), Unreachable), (error(-32001), AgentLost)],
 )
 async def test_a_task_that_cannot_be_fetched_is_waited_for_unless_it_is_gone(reply, failure):
     recording = RecordingReply()

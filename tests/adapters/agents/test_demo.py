@@ -52,7 +52,7 @@ async def test_slow_says_how_to_stop_and_can_be_stopped():
     reply = RecordingReply()
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(demo(0.001).run, make_request("slow"), reply)
-        while ("count_sheep", "") not in reply.steps:  # noqa: ASYNC110
+        while ("count_sheep", "") not in reply.steps:
             await anyio.sleep(0.001)
         tasks.cancel_scope.cancel()
     assert "/stop" in reply.answer

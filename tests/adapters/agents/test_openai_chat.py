@@ -169,7 +169,7 @@ async def test_a_call_for_a_tool_that_nobody_will_run_is_no_answer(model):
 @given(cuts=st.sets(st.integers(0, 50), max_size=30))
 def test_reasoning_is_left_out_wherever_the_deltas_split(written, shown, cuts):
     reply = RecordingReply()
-    answer = Answer(reply, remote=None)
+    answer = Answer(reply)
     edges = [0, *sorted(cuts), None]
     for start, end in pairwise(edges):
         answer.write(written[start:end])
@@ -235,23 +235,12 @@ def test_only_a_bare_model_is_asked_again(options, rerun):
     assert OpenAI(configure(**options)).rerun == rerun
 
 
-async def test_a_bad_gateway_is_waited_out_only_until_a_tool_has_been_seen(model):
-    for action in (Http(502), Tool("terminal"), Http(502)):
-        model.next(action)
-    async with connect(model) as agent:
-        with pytest.raises(Unreachable):
-            await run_agent(agent, "Hi")
-        await run_agent(agent, "Hi")
-        with pytest.raises(AgentInterrupted):
-            await run_agent(agent, "Hi")
-
-
 async def test_text_streams_and_a_stop_closes_the_connection(model):
     model.next("Hel", Wait(anyio.Event()))
     reply = RecordingReply()
     async with connect(model) as agent, anyio.create_task_group() as tasks:
         tasks.start_soon(agent.run, make_request("Hi"), reply)
-        while not reply.answer:  # noqa: ASYNC110
+        while not reply.answer:
             await anyio.sleep(0.01)
         tasks.cancel_scope.cancel()
         with anyio.fail_after(10, shield=True):

@@ -66,7 +66,7 @@ async def test_the_server_goes_on_after_a_stop(connect):
     async with connect(tokens=30) as agent:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(agent.run, make_request("Tell me a long story."), reply)
-            while not reply.answer:  # noqa: ASYNC110
+            while not reply.answer:
                 await anyio.sleep(0.01)
             tasks.cancel_scope.cancel()
         assert "Paris" in (await run_agent(agent, "What is the capital of France?")).answer

@@ -132,7 +132,7 @@ async def test_a_stop_cancels_background_work_and_a_shutdown_leaves_it(model, st
     reply = RecordingReply()
     async with connect(model, background=True) as agent, anyio.create_task_group() as tasks:
         tasks.start_soon(agent.run, make_request("Hi"), reply)
-        while not reply.answer:  # noqa: ASYNC110
+        while not reply.answer:
             await anyio.sleep(0.01)
         reply.stopped = stopped
         tasks.cancel_scope.cancel()

@@ -4,17 +4,17 @@ import pytest
 from pydantic import ValidationError
 
 from postgate.adapters.agents.remote import Refused, Remote, RemoteSettings
-from postgate.domain.agent import AgentFailed, AgentInterrupted
+from postgate.domain.agent import AgentFailed, AgentInterrupted, BadGateway
 from postgate.domain.errors import PostgateError, Unreachable
 from tests.simulators.model import Drop, Http, Model, error_body
 
 BODY = {"model": "tiny", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
 
 
-async def failure_of(action, side_effects=True, **options):
+async def failure_of(action, **options):
     async with Model([action]) as model:
         settings = RemoteSettings(kind="any", base_url=f"{model.base_url}/?v=hidden", **options)
-        async with aclosing(Remote(settings, side_effects=side_effects)) as remote:
+        async with aclosing(Remote(settings)) as remote:
             with pytest.raises(PostgateError) as caught:
                 await remote.call("POST", "/chat/completions", json=BODY)
     assert model.count == 1
@@ -23,25 +23,22 @@ async def failure_of(action, side_effects=True, **options):
 
 
 @pytest.mark.parametrize(
-    ("action", "with_side_effects", "without"),
+    ("action", "kind"),
     [
-        (Http(429), Unreachable, Unreachable),
-        (Http(503), Unreachable, Unreachable),
-        (Http(502), AgentInterrupted, Unreachable),
-        (Http(504), AgentInterrupted, Unreachable),
-        (Http(500), AgentInterrupted, AgentInterrupted),
-        (Drop(), AgentInterrupted, AgentInterrupted),
-        (Http(429, error_body("No credit", "insufficient_quota")), Refused, Refused),
-        (Http(400), Refused, Refused),
-        (Http(307, headers={"location": "/v1/chat/completions"}), Refused, Refused),
-        (Http(200, "<html>"), AgentFailed, AgentFailed),
+        (Http(429), Unreachable),
+        (Http(503), Unreachable),
+        (Http(502), BadGateway),
+        (Http(504), BadGateway),
+        (Http(500), AgentInterrupted),
+        (Drop(), AgentInterrupted),
+        (Http(429, error_body("No credit", "insufficient_quota")), Refused),
+        (Http(400), Refused),
+        (Http(307, headers={"location": "/v1/chat/completions"}), Refused),
+        (Http(200, "<html>"), AgentFailed),
     ],
 )
-async def test_a_failure_says_whether_work_may_have_begun(action, with_side_effects, without):
-    assert type(await failure_of(action)) is with_side_effects
-    assert type(await failure_of(action, side_effects=False)) is without
-    assert type(await failure_of(action, rerun=True)) is without
-    assert type(await failure_of(action, side_effects=False, rerun=False)) is with_side_effects
+async def test_a_failure_says_whether_work_may_have_begun(action, kind):
+    assert type(await failure_of(action)) is kind
 
 
 @pytest.mark.parametrize(("header", "wait_s"), [("37", 37), ("0.5", 0.5), ("nan", 0), ("-1", 0)])

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from postgate.adapters.agents.a2a.client import A2ASettings, Client
 from postgate.adapters.agents.a2a.turn import Turn
-from postgate.domain.agent import Reply, Request
+from postgate.domain.agent import Json, Reply, Request
 from postgate.domain.policy import AgentSettings
 
 
@@ -23,6 +23,9 @@ class A2A:
 
     async def run(self, request: Request, reply: Reply) -> None:
         await Turn(self._client, self._settings, request, reply).run()
+
+    async def call_off(self, checkpoint: Json) -> None:
+        await self._client.cancel(checkpoint["task"])
 
     async def aclose(self) -> None:
         await self._client.aclose()

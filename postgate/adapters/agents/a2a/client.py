@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 CARD_PATH = "/.well-known/agent-card.json"
 CARD_LIFE_S = 300.0
+TASK_NOT_FOUND, TASK_NOT_CANCELABLE = -32001, -32002
 VERSION = {"a2a-version": "1.0"}
 STREAMING = {**VERSION, "accept": "text/event-stream"}
 
@@ -91,8 +92,12 @@ class Client:
     async def get(self, task_id: str) -> Task:
         return await self._call("GetTask", {"id": task_id, "historyLength": 1})
 
-    async def cancel(self, task_id: str) -> Task:
-        return await self._call("CancelTask", {"id": task_id})
+    async def cancel(self, task_id: str) -> None:
+        try:
+            await self._call("CancelTask", {"id": task_id})
+        except CallFailed as error:
+            if error.code not in (TASK_NOT_FOUND, TASK_NOT_CANCELABLE):
+                raise
 
     async def aclose(self) -> None:
         await self._remote.aclose()

@@ -9,10 +9,10 @@ from contextlib import aclosing, suppress
 import anyio
 import msgspec
 
-from postgate.adapters.agents.a2a.client import A2ASettings, CallFailed, Client
+from postgate.adapters.agents.a2a.client import TASK_NOT_FOUND, A2ASettings, CallFailed, Client
 from postgate.adapters.agents.a2a.output import Output, Shown, checksum
 from postgate.adapters.agents.a2a.wire import ENDED, WAITING, Status, Task, Update
-from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost, Json, Reply, Request
 from postgate.domain.errors import PostgateError, Unreachable
 from postgate.domain.text import storable
 from postgate.tasks import finishing_within
@@ -130,7 +130,7 @@ class Turn:
             if self._settled:
                 return
             if self._still_asks(task.status) and anyio.current_time() > deadline:
-                raise AgentInterrupted("the agent has shown no sign of getting the person's answer")
+                raise AgentLost("the agent has shown no sign of getting the person's answer")
             # A task that missed our answer would never write to its stream.
             if not self._still_asks(task.status) and (await self._client.endpoint()).streaming:
                 await self._subscribe()
@@ -145,13 +145,15 @@ class Turn:
                 await self._read(updates)
         if self._status.state in ENDED:
             # A subscription may repeat a chunk that its opening snapshot held already.
-            with suppress(CallFailed, Unreachable):
+            with suppress(CallFailed, AgentLost, Unreachable):
                 await self._fetch()
 
     async def _fetch(self) -> Task:
         try:
             task = await self._client.get(self._progress.task)
         except (AgentInterrupted, CallFailed) as error:
+            if isinstance(error, CallFailed) and error.code == TASK_NOT_FOUND:
+                raise AgentLost(str(error)) from None
             if isinstance(error, CallFailed) and error.code != INTERNAL_ERROR:
                 raise
             raise Unreachable(str(error)) from None  # reading starts no work

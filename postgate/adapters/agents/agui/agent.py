@@ -17,7 +17,7 @@ from postgate.adapters.agents.remote import (
     RemoteSettings,
     checking,
 )
-from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost, Json, Reply, Request
 from postgate.domain.errors import Unreachable
 from postgate.domain.policy import AgentSettings
 
@@ -65,7 +65,7 @@ class AGUI:
     async def _resume(self, pause: Pause, request: Request, reply: Reply) -> Pause | None:
         # The protocol calls a repeated resume safe, but a stateless server runs the tool again.
         if pause.answers_sent and not self._settings.rerun:
-            raise AgentInterrupted("the run broke off after the person's answer was passed on")
+            raise AgentLost("the run broke off after the person's answer was passed on")
         # Open interrupts block a thread, so if this turn ends here the next one needs a new thread.
         await reply.remember({key: value for key, value in request.session.items() if key != "id"})
         answers = await self._answers(pause, reply)

@@ -6,7 +6,7 @@ import anyio
 from pydantic import Field
 
 from postgate.adapters.agents.hermes.approvals import MARGIN_S
-from postgate.adapters.agents.hermes.run import STOP_WAIT_S, Run
+from postgate.adapters.agents.hermes.run import STOP_WAIT_S, Run, stop_run
 from postgate.adapters.agents.openai.messages import as_messages, session_key
 from postgate.adapters.agents.remote import (
     CHECK_TIMEOUT_S,
@@ -15,7 +15,7 @@ from postgate.adapters.agents.remote import (
     RemoteSettings,
     checking,
 )
-from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply, Request
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost, Json, Reply, Request
 from postgate.domain.errors import Unreachable
 from postgate.domain.policy import AgentSettings, Count, Seconds
 from postgate.tasks import finishing_within
@@ -57,6 +57,10 @@ class Hermes:
                 await run.stop()
             raise
 
+    async def call_off(self, checkpoint: Json) -> None:
+        if run_id := checkpoint.get("run_id"):
+            await stop_run(self._remote, run_id)
+
     async def aclose(self) -> None:
         await self._remote.aclose()
 
@@ -81,7 +85,7 @@ class Hermes:
             case _:
                 repeatable = False
         if state and not (repeatable and time.time() < state["repeatable_until"]):
-            raise AgentInterrupted("Hermes can no longer tell whether it has started this run")
+            raise AgentLost("Hermes can no longer tell whether it has started this run")
         try:
             started = await self._submit(request, reply, state)
         except AgentInterrupted as error:
@@ -90,7 +94,7 @@ class Hermes:
             raise
         except Refused as error:
             if error.status == 409:
-                raise AgentInterrupted(f"an earlier try has started this run: {error}") from None
+                raise AgentLost(f"an earlier try has started this run: {error}") from None
             raise
         return not started.get("replayed")
 

@@ -10,7 +10,7 @@ import anyio
 
 from postgate.adapters.agents.hermes.approvals import Approvals
 from postgate.adapters.agents.remote import Refused, Remote
-from postgate.domain.agent import AgentFailed, AgentInterrupted, Json, Reply
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost, Json, Reply
 from postgate.domain.errors import PostgateError, Unreachable
 from postgate.tasks import background
 
@@ -32,7 +32,7 @@ class Run:
 
     @property
     def _path(self) -> str:
-        return f"/runs/{quote(self._state['run_id'], safe='')}"
+        return _path_of(self._state["run_id"])
 
     async def follow(self, approval_timeout_s: float, *, with_events: bool) -> None:
         async with background() as tasks:
@@ -47,12 +47,12 @@ class Run:
             case {"status": "cancelled"}:
                 raise AgentFailed("the run was stopped on the Hermes side")
             case _:
-                raise AgentInterrupted("Hermes restarted during the run")
+                raise AgentLost("Hermes restarted during the run")
 
     async def stop(self) -> None:
         try:
-            with anyio.fail_after(STOP_WAIT_S, shield=True), suppress(AgentInterrupted):
-                await self._call("POST", "/stop")  # a run that has ended is unknown here
+            with anyio.fail_after(STOP_WAIT_S, shield=True):
+                await stop_run(self._remote, self._state["run_id"])
         except (PostgateError, TimeoutError) as error:
             cause = str(error) or "no answer"
             log.warning("Hermes run %s may still be running: %s", self._state["run_id"], cause)
@@ -101,13 +101,25 @@ class Run:
             raise Unreachable(str(error)) from None
         except Refused as error:
             if error.status == 404:
-                raise AgentInterrupted("Hermes no longer knows the run") from None
+                raise AgentLost("Hermes no longer knows the run") from None
             raise
 
     def _answer(self, output: str) -> None:
         # A model that has nothing to add after a tool gets its earlier words as its output.
         if output and (self._written or _digest(output) != self._state.get("said")):
             self._reply.rewrite(output)
+
+
+async def stop_run(remote: Remote, run_id: str) -> None:
+    try:
+        await remote.call("POST", f"{_path_of(run_id)}/stop")
+    except Refused as error:
+        if error.status != 404:  # a run that has ended is unknown here
+            raise
+
+
+def _path_of(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='')}"
 
 
 def _digest(text: str) -> str:

@@ -4,10 +4,10 @@ from typing import Literal
 
 from postgate.adapters.agents.openai.chat import run_chat
 from postgate.adapters.agents.openai.models import describe
-from postgate.adapters.agents.openai.responses import ResponsesRun
+from postgate.adapters.agents.openai.responses import ResponsesRun, cancel
 from postgate.adapters.agents.openai.settings import OpenAISettings
 from postgate.adapters.agents.remote import Refused, Remote, checking
-from postgate.domain.agent import AgentFailed, Reply, Request
+from postgate.domain.agent import AgentFailed, Json, Reply, Request
 
 
 class OpenAI:
@@ -15,7 +15,7 @@ class OpenAI:
 
     def __init__(self, settings: OpenAISettings) -> None:
         self._settings = settings
-        self._remote = Remote(settings, side_effects=not settings.bare_model)
+        self._remote = Remote(settings)
 
     @property
     def rerun(self) -> Literal["until_tools", "never"]:
@@ -35,6 +35,10 @@ class OpenAI:
             if refusal.status == 404 and "/v1" not in self._remote.address:
                 raise AgentFailed(f"{refusal} (base_url usually ends in /v1)") from None
             raise
+
+    async def call_off(self, checkpoint: Json) -> None:
+        if "steps" in checkpoint:  # only a response in the background is running
+            await cancel(self._remote, checkpoint["response"])
 
     async def aclose(self) -> None:
         await self._remote.aclose()

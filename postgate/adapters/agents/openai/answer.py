@@ -31,9 +31,8 @@ class Answer:
     else are the answer's own words.
     """
 
-    def __init__(self, reply: Reply, remote: Remote) -> None:
+    def __init__(self, reply: Reply) -> None:
         self._reply = reply
-        self._remote = remote
         self._state: Literal["start", "thinking", "text"] = "start"
         self._held = ""  # enough of the latest text to find a split tag
         self._opened = False
@@ -51,7 +50,6 @@ class Answer:
 
     def step(self, name: str, detail: str = "") -> None:
         self.end_message()
-        self._remote.side_effects = True
         self._reply.step(name, detail)
 
     def end_message(self) -> None:
@@ -122,15 +120,17 @@ async def read_to_end(
         raise AgentInterrupted("the stream ended before the answer was complete")
 
 
-def failure(remote: Remote, error: Any) -> PostgateError:
-    """For an error that is reported under HTTP 200."""
+def failure(
+    remote: Remote, error: Any, passing: type[AgentInterrupted] = AgentInterrupted
+) -> PostgateError:
+    """For an error that is reported under HTTP 200. It is a `passing` one unless it must recur."""
     message = f"{remote.address} reported an error: {remote.cause(error)}"
     if isinstance(error, dict):
         code = error.get("code")
         refused = isinstance(code, int) and 400 <= code < 500 and code not in (408, 429)
         if refused or code in _LASTING_ERRORS or error.get("type") in _LASTING_ERRORS:
             return AgentFailed(message)
-    return AgentInterrupted(message)
+    return passing(message)
 
 
 def payload(remote: Remote, event: Event) -> dict[str, Any]:

@@ -23,7 +23,7 @@ async def run_chat(
         # OpenClaw reads the field and Hermes the headers. Its long-term memory outlives /new.
         body["user"] = headers["x-hermes-session-id"] = session_key(request.conversation)
         headers["x-hermes-session-key"] = session_key(request.channel, request.chat, request.thread)
-    completion = _Completion(remote, Answer(reply, remote))
+    completion = _Completion(remote, Answer(reply))
     async with remote.stream("POST", "/chat/completions", json=body, headers=headers) as events:
         await read_to_end(events, completion.take)
     completion.finish()

@@ -18,7 +18,7 @@ from postgate.adapters.agents.openai.messages import Message, as_messages, sessi
 from postgate.adapters.agents.openai.settings import OpenAISettings
 from postgate.adapters.agents.remote import Refused, Remote
 from postgate.adapters.agents.sse import Event
-from postgate.domain.agent import AgentInterrupted, Json, Reply, Request
+from postgate.domain.agent import AgentLost, Json, Reply, Request
 from postgate.domain.errors import PostgateError, Unreachable
 
 POLL_S = 1.0
@@ -35,7 +35,7 @@ class ResponsesRun:
         self._settings = settings
         self._request = request
         self._reply = reply
-        self._answer = Answer(reply, remote)
+        self._answer = Answer(reply)
         self._response: Json = {}  # the latest that is known of the current response
         self._steps = 0
         self._streamed = False
@@ -52,17 +52,13 @@ class ResponsesRun:
         finally:
             if self._reply.stopped and self._settings.background and self._running:
                 with anyio.move_on_after(CANCEL_TIMEOUT_S, shield=True), suppress(PostgateError):
-                    await self._remote.call("POST", f"{self._path}/cancel")
+                    await cancel(self._remote, self._response.get("id"))
         if self._settings.sessions:
             await self._reply.remember({"response": self._response.get("id")})
 
     @property
     def _running(self) -> bool:
         return self._response.get("status") in _UNFINISHED
-
-    @property
-    def _path(self) -> str:
-        return f"/responses/{quote(str(self._response.get('id')), safe='')}"
 
     async def _begin(self) -> None:
         request = self._request
@@ -142,7 +138,7 @@ class ResponsesRun:
     async def _resume(self, checkpoint: Json) -> None:
         """Fetches the response whole, which works for as long as the server keeps it."""
         if "response" not in checkpoint:
-            raise AgentInterrupted("the run broke off after its approvals were sent")
+            raise AgentLost("the run broke off after its approvals were sent")
         self._response = {"id": checkpoint["response"], "status": "in_progress"}
         self._steps = checkpoint.get("steps", 0)
         await self._poll()
@@ -152,9 +148,9 @@ class ResponsesRun:
     async def _poll(self) -> None:
         while True:
             try:
-                self._response = await self._remote.call("GET", self._path)
+                self._response = await self._remote.call("GET", _path(self._response.get("id")))
             except Refused as refusal:
-                raise AgentInterrupted(f"the response cannot be resumed: {refusal}") from None
+                raise AgentLost(f"the response cannot be resumed: {refusal}") from None
             if not self._running:
                 return
             await anyio.sleep(POLL_S)
@@ -188,7 +184,7 @@ class ResponsesRun:
                 self._answer.cut_off(CUT_OFF.get(str(reason), "the model stopped early"))
             case status:
                 error = self._response.get("error") or f"the response is {status}"
-                raise failure(self._remote, error)
+                raise failure(self._remote, error, AgentLost)
         self._answer.end_message()
         output = _objects(self._response.get("output"))
         return [item for item in output if item.get("type") == "mcp_approval_request"]
@@ -223,6 +219,18 @@ class ResponsesRun:
             if not self._response:
                 await self._reply.checkpoint(asking)
             raise
+
+
+async def cancel(remote: Remote, response_id: object) -> None:
+    try:
+        await remote.call("POST", f"{_path(response_id)}/cancel")
+    except Refused as refusal:
+        if refusal.status not in (400, 404):  # it has ended, or is forgotten
+            raise
+
+
+def _path(response_id: object) -> str:
+    return f"/responses/{quote(str(response_id), safe='')}"
 
 
 def _with_images(text: str, images: list[str]) -> list[dict[str, Any]]:
