@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -73,15 +73,15 @@ def _standard_input() -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _time(text: str) -> datetime:
+def _time(text: str) -> datetime | timedelta:
     """Local, if it has no zone. A time of day is its next occurrence."""
-    now = datetime.now(UTC)
     try:
         if delay := _DELAY.fullmatch(text):
-            return now + timedelta(**{_UNITS[delay[2]]: float(delay[1])})
+            return timedelta(**{_UNITS[delay[2]]: float(delay[1])})
         if re.fullmatch(r"\d?\d:\d\d", text):
-            today = datetime.combine(datetime.now(), datetime.strptime(text, "%H:%M").time())
-            return (today + timedelta(days=today.astimezone() < now)).astimezone()
+            now = datetime.now()
+            today = datetime.combine(now, datetime.strptime(text, "%H:%M").time())
+            return (today if today > now else today + timedelta(days=1)).astimezone()
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise PostgateError(

@@ -14,6 +14,7 @@ from postgate.domain.ids import digest
 Settled = Literal["delivered", "failed", "expired", "cancelled"]
 
 MAX_FILES = 10
+MAX_TEXT = 1_000_000  # characters
 CALLBACK = "callback."  # starts the name of a callback's channel; no other name has a dot
 
 
@@ -73,5 +74,5 @@ def move(chat: Chat, request: Request) -> dict[str, int]:
 def _revise(chat: Chat, id: str, text: str) -> None:
     if post := chat.find_post(id):  # unless it has been erased since
         posting.revise(chat, id, text)
-        if post.ended:
+        if post.ended in ("failed", "expired"):  # what an operator cancelled stays so
             posting.operate(chat, id, "retry", "a revision")

@@ -1,6 +1,6 @@
 """Sending as a part of the caller's own transaction: if and only if that commits."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -26,7 +26,7 @@ def enqueue(
     *,
     key: str | None = None,
     thread: str = "",
-    at: datetime | None = None,
+    at: datetime | timedelta | None = None,
     revises: str | None = None,
     tenant: str | None = None,
 ) -> str:
@@ -45,7 +45,7 @@ async def enqueue_async(
     *,
     key: str | None = None,
     thread: str = "",
-    at: datetime | None = None,
+    at: datetime | timedelta | None = None,
     revises: str | None = None,
     tenant: str | None = None,
 ) -> str:

@@ -1,7 +1,7 @@
 """The tables through which other programs send. migrations/sql/0001_requests.sql has the rules."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 from sqlalchemy import exists, select, update
@@ -9,34 +9,58 @@ from sqlalchemy.dialects.postgresql import insert
 
 from postgate.domain.content import File
 from postgate.domain.policy import ChannelSettings
-from postgate.domain.requests import CALLBACK, BadRequest, KeyConflict, Request, UnknownTarget
+from postgate.domain.requests import (
+    CALLBACK,
+    MAX_TEXT,
+    BadRequest,
+    KeyConflict,
+    Request,
+    UnknownTarget,
+)
 from postgate.domain.text import storable
 from postgate.store.database import Database
 from postgate.store.tables import callbacks, channels, files, processes
 
 _ERRORS = {"invalid": BadRequest, "unknown": UnknownTarget, "conflict": KeyConflict}
+_FAR_S = 1e9  # later than is allowed, and earlier than Postgres's last date
 
 
 class Asked(Struct, omit_defaults=True, gc=False):
-    """The argument of the SQL function `try_send`. A tenant of None may use any channel."""
+    """The argument of the SQL function `add_request`. A tenant of None may use any channel."""
 
     to: str | None
     text: str
     key: str | None = None
     thread: str = ""
-    at: datetime | None = None
+    at: datetime | timedelta | None = None
     tenant: str | None = None
     revises: str | None = None
     files: tuple[File, ...] = ()
     files_digest: str | None = None
+    delay_s: float | None = None
 
     def __post_init__(self) -> None:
-        """Refuses only what could not reach the database as it is."""
-        words = "".join(filter(None, (self.to, self.text, self.key, self.thread, self.revises)))
+        """Refuses only what could not reach the database as it is, or would slow its batch."""
+        given = (self.to, self.text, self.key, self.thread, self.tenant, self.revises)
+        words = "".join(filter(None, given))
+        if len(words) > 2 * MAX_TEXT:
+            raise BadRequest(f"The request is too long. A text has up to {MAX_TEXT:,} characters.")
         if storable(words) != words:
             raise BadRequest("The request holds a NUL character, or is not valid Unicode.")
-        if self.at and self.at.utcoffset() is None:
-            raise BadRequest("The time needs a time zone, as in 2030-01-31T09:00:00Z.")
+        if isinstance(self.at, timedelta):
+            self.at, self.delay_s = None, max(0.0, min(self.at.total_seconds(), _FAR_S))
+        elif self.at:
+            self.at = _in_utc(self.at)
+
+
+def _in_utc(time: datetime) -> datetime:
+    """Postgres reads fewer offsets than Python writes."""
+    if time.utcoffset() is None:
+        raise BadRequest("The time needs a time zone, as in 2030-01-31T09:00:00Z.")
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise BadRequest("The time is out of range.") from None
 
 
 class Answer(Struct, frozen=True, gc=False):

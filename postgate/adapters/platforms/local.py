@@ -5,6 +5,7 @@ outbox, which gives them the same order, pauses and audit as any other platform.
 """
 
 import math
+from typing import ClassVar
 
 import anyio
 
@@ -21,7 +22,7 @@ class LocalSettings(ChannelSettings):
 
 
 class Local:
-    Settings = LocalSettings
+    Settings: ClassVar[type[ChannelSettings]] = LocalSettings
     abilities = Abilities(
         text=TextLimit(2**31, lambda content: len(content.text), spans=2**31),
         key_window_s=math.inf,

@@ -2,14 +2,13 @@
 
 -- The one place where a request is checked and keyed. It answers {"id"} or {"problem", "message"}
 -- and raises nothing, so a refusal spoils neither a batch nor the caller's transaction.
--- It runs with its owner's rights: a role that may call it needs none on the tables.
-CREATE FUNCTION postgate.try_send(request jsonb) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION postgate.add_request(request jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     r postgate.requests;
     address text := request ->> 'to';
     asker text := request ->> 'tenant';
     given_key text := request ->> 'key';
+    delay_s float8 := request ->> 'delay_s';
     content bytea;
     earlier postgate.request_keys;
     problem text;
@@ -19,7 +18,7 @@ BEGIN
     r.thread := coalesce(request ->> 'thread', '');
     r.text := coalesce(request ->> 'text', '');
     r.files := coalesce(request -> 'files', '[]');
-    r.due_at := request ->> 'at';
+    r.due_at := coalesce((request ->> 'at')::timestamptz, now() + delay_s * interval '1 s');
     r.revises := request ->> 'revises';
     problem := CASE
         WHEN r.channel = '' OR r.chat = '' OR coalesce(address, r.revises) IS NULL
@@ -31,6 +30,8 @@ BEGIN
         WHEN r.files = '[]' AND r.text !~
             '[^\s\u001c-\u001f\u0085\u00a0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000]'
             THEN 'The text is blank.'
+        WHEN r.revises IS NOT NULL AND (r.thread <> '' OR r.due_at IS NOT NULL)
+            THEN 'A revision changes only the text, not the thread or the time.'
         WHEN r.due_at NOT BETWEEN '2000-01-01Z' AND now() + interval '5 years'
             THEN 'The time must be after the year 2000 and at most five years ahead.'
     END;
@@ -67,9 +68,10 @@ BEGIN
 
     r.id := postgate.new_post_id();
     IF given_key IS NOT NULL THEN
+        -- A delay counts as written, or "in ten minutes" would differ each time it is asked.
         content := sha256(convert_to(jsonb_build_array(
-            r.channel, r.chat, r.thread, r.text, extract(epoch FROM r.due_at), r.revises,
-            request -> 'files_digest')::text, 'UTF8'));
+            r.channel, r.chat, r.thread, r.text, r.revises, request -> 'files_digest',
+            coalesce(delay_s, extract(epoch FROM r.due_at)))::text, 'UTF8'));
         INSERT INTO postgate.request_keys
         VALUES (r.tenant, given_key, content, coalesce(r.revises, r.id), now())
         ON CONFLICT DO NOTHING;
@@ -87,6 +89,12 @@ BEGIN
     VALUES (r.id, r.tenant, r.channel, r.chat, r.thread, r.text, r.files, r.due_at, r.revises);
     RETURN json_build_object('id', coalesce(r.revises, r.id));
 END $$;
+
+-- The same with its owner's rights, so a role that may call it needs none on the tables.
+-- Files are left out: such a role could name other people's.
+CREATE FUNCTION postgate.try_send(request jsonb) RETURNS json
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN postgate.add_request(request - 'files');
 REVOKE ALL ON FUNCTION postgate.try_send FROM PUBLIC;
 
 CREATE FUNCTION postgate.new_post_id() RETURNS text
@@ -120,7 +128,7 @@ CREATE FUNCTION postgate.revise(
 CREATE FUNCTION postgate.send_all(batch jsonb) RETURNS json
 LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
 BEGIN
-    RETURN (SELECT json_agg(postgate.try_send(request)) FROM jsonb_array_elements(batch) request);
+    RETURN (SELECT json_agg(postgate.add_request(asked)) FROM jsonb_array_elements(batch) asked);
 EXCEPTION WHEN lock_not_available THEN
     IF jsonb_array_length(batch) = 1 THEN
         RETURN '[{"problem": "busy"}]';
