@@ -8,12 +8,15 @@ import anyio
 
 from postgate.adapters.platforms.local import SESSION_USER, Local, LocalSettings
 from postgate.adapters.registry import agent_class, platform_class
+from postgate.adapters.telemetry import journal
 from postgate.domain.agent import Agent
+from postgate.domain.errors import Misconfigured
 from postgate.domain.platform import Platform
 from postgate.domain.policy import DEFAULT_TENANT
 from postgate.domain.requests import CALLBACK
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments, Transcribe
+from postgate.gateway.facts import Observer
 from postgate.gateway.gateway import Gateway
 from postgate.masking import masker
 from postgate.outbox.channel import Channel
@@ -72,6 +75,7 @@ async def open_gateway(
         }
         adapters: list[Platform | Agent] = [channel.platform for channel in channels.values()]
         stack.push_async_callback(_close_all, adapters + [seat.agent for seat in seats.values()])
+        observers = [journal.write, *_tracers(settings, stack)]
         gateway = Gateway(
             Log(database),
             await stack.enter_async_context(background()),
@@ -85,6 +89,7 @@ async def open_gateway(
             intake=intake,
             worker=worker,
         )
+        gateway.observers += observers
         await gateway.start()
         yield gateway
 
@@ -110,6 +115,19 @@ def _transcriber(settings: Settings, stack: AsyncExitStack) -> Transcribe | None
     transcriber = Transcriber(str(wanted.base_url), wanted.model, wanted.api_key)
     stack.push_async_callback(_close_all, [transcriber])
     return transcriber.transcribe
+
+
+def _tracers(settings: Settings, stack: AsyncExitStack) -> list[Observer]:
+    if not (wanted := settings.traces):
+        return []
+    try:
+        from postgate.adapters.telemetry.traces import Traces
+    except ModuleNotFoundError:
+        raise Misconfigured("traces needs an extra: pip install 'postgate[traces]'") from None
+    headers = {name: value.get_secret_value() for name, value in wanted.headers.items()}
+    traces = Traces(str(wanted.endpoint), headers, wanted.service, wanted.sample)
+    stack.push_async_callback(_close_all, [traces])
+    return [traces.record]
 
 
 def _session_channels(settings: Settings) -> dict[str, Channel]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from postgate import log_fields
 from postgate.masking import masker
 from postgate.settings import Settings
 
@@ -29,7 +30,7 @@ class Formatter(logging.Formatter):
         message = self._clean(record, record.getMessage())
         extras = {
             name: value if isinstance(value, int | float) else self._clean(record, str(value))
-            for name, value in vars(record).items()
+            for name, value in {**log_fields.current(), **vars(record)}.items()
             if name not in _NOT_EXTRAS
         }
         trace = (

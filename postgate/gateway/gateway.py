@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -17,6 +18,7 @@ from postgate.domain.requests import CALLBACK
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments
 from postgate.gateway.client import Client
+from postgate.gateway.facts import Observer, observe
 from postgate.gateway.inbox import ChannelInbox
 from postgate.gateway.limits import TenantLimits
 from postgate.gateway.listener import Listener, Retrying
@@ -59,6 +61,8 @@ class Gateway:
         self.session_channels = session_channels
         self.inboxes: dict[str, ChannelInbox] = {}  # of the channels that are taking messages
         self.stopping = False
+        self.observers: list[Observer] = []
+        chat_log.on_commit.append(partial(observe, self.observers))
         self.membership = Membership(chat_log, lease_s)
         self.wakeups = Wakeups(chat_log, lambda: bool(self.membership.peers))
         shared = (chat_log, self.membership, self.wakeups, tasks, mask)
@@ -119,14 +123,19 @@ class Gateway:
         seats = self.seats if self.runner else {}
         return Status(channels, {name: self._mask(s.breaker.trouble) for name, s in seats.items()})
 
-    def problems(self) -> list[str]:
-        """Why this process is not ready. Running but deaf is not ready."""
+    def problems(self, *, channels: bool = True) -> list[str]:
+        """Why this process is not ready. Running but deaf is not ready.
+
+        Without `channels`, it is enough that each has been tried once.
+        """
         if self.stopping:
             return ["shutting down"]
         problems = [] if self.membership.healthy else ["the database does not answer"]
         peers = (each for peer in self.membership.peers for each in peer.channels.values())
         heard = {each.account for each in peers if each.listening}
         for name, each in self.status().channels.items():
+            if not channels and (each.account or each.trouble):
+                continue
             if not each.account or (self.runner and not (each.listening or each.account in heard)):
                 problems.append(f"channel {name}: {each.trouble or 'not receiving yet'}")
         return problems

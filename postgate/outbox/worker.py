@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from postgate import log_fields
 from postgate.domain import layout, planner, reports
 from postgate.domain.agenda import PREVIEW, SEND
 from postgate.domain.chat import Chat, ChatRef, channel_ref
@@ -102,13 +103,18 @@ class Worker:
                 edit = call.attempt.action == "edit"
                 gate.enter(chat.now, edit=edit)
                 undo = partial(gate.back_out, edit=edit)
-                effects.append(Effect(partial(start, self._attempt, gate, ref, call), undo))
+                turn = chat.post(call.attempt.post).turn
+                effects.append(Effect(partial(start, self._attempt, gate, ref, call, turn), undo))
             case Typing() as typing:
                 effects.append(Effect(partial(start, self._type, gate.channel, ref, typing)))
             case Render() as render:
                 effects.append(Effect(partial(start, self._render, gate.channel, ref, render)))
 
-    async def _attempt(self, gate: Gate, ref: ChatRef, call: Call) -> None:
+    async def _attempt(self, gate: Gate, ref: ChatRef, call: Call, turn: str | None) -> None:
+        with log_fields.carrying(turn=turn, post=call.attempt.post):
+            await self._call(gate, ref, call)
+
+    async def _call(self, gate: Gate, ref: ChatRef, call: Call) -> None:
         channel = gate.channel
         try:
             if self._membership.alive and call.attempt.owner == self._log.epoch:

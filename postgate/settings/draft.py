@@ -66,6 +66,10 @@ class Draft:
             self.problems[key] = problem
             self._blamed.update(key[:depth] for depth in range(len(key) + 1))
 
+    def excuse(self, key: Key) -> None:
+        """Whatever is wrong with it follows from a problem elsewhere."""
+        self._blamed.add(key)
+
     def raise_problems(self) -> None:
         if not self.problems:
             return

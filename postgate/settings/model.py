@@ -91,6 +91,13 @@ class TranscriptionSettings(Section):
     api_key: Token | None = None
 
 
+class TraceSettings(Section):
+    endpoint: AnyHttpUrl
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    service: Annotated[str, Field(min_length=1)] = "postgate"
+    sample: Annotated[float, Field(ge=0, le=1)] = 1
+
+
 class CallbackSettings(Section):
     url: AnyHttpUrl
     secret: SigningSecret
@@ -104,6 +111,7 @@ class Settings(Section):
     postgres_bin: Path | None = None
     http: HttpSettings = HttpSettings()
     transcription: TranscriptionSettings | None = None
+    traces: TraceSettings | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["plain", "json"] = "plain"
     lease_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 6

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, SecretStr
 
 from postgate.settings.draft import BLANK, NO_BREAK_SPACE, Bare, Draft, Key
+from postgate.settings.secret_files import with_files_read
 
 _PLACEHOLDER = re.compile(r"\$\{[A-Za-z_]\w*(:?[-?][^}$]*)?\}")
 _CURLY_QUOTED = re.compile(r"[“”„‘’].*[“”‘’\"']|[\"'].*[“”‘’]|[“”„‘’]\S*|\S*[“”]", re.DOTALL)
@@ -77,7 +78,7 @@ def _section(value: Any, wanted: Any, key: Key, draft: Draft) -> dict[str, Any] 
         return {name: shape(item, item_type, (*key, name), draft) for name, item in value.items()}
     types = {f.alias or name: f.rebuild_annotation() for name, f in wanted.model_fields.items()}
     shaped: dict[str, Any] = {}
-    for name, item in value.items():
+    for name, item in with_files_read(value, types, key, draft).items():
         if name not in types:
             draft.complain((*key, name), _unknown(str(name), list(types)))
         elif _is_null(item) and NoneType in get_args(types[name]):

@@ -11,6 +11,7 @@ from postgate.domain.errors import Misconfigured
 from postgate.settings.document import read_document
 from postgate.settings.draft import Bare, Draft, Origin
 from postgate.settings.model import Settings
+from postgate.settings.secret_files import SUFFIX
 from postgate.settings.shaping import from_json
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ def _find_file(named: str | None) -> Path | None:
 def _merge_variable(draft: Draft, name: str, text: str, origin: Origin) -> None:
     parts = name[len(PREFIX) :].split("__")
     top = parts[0].lower()
-    if top not in Settings.model_fields:
+    if top.removesuffix(SUFFIX) not in Settings.model_fields:
         # No error, since Kubernetes and Docker add variables such as POSTGATE_PORT.
         near = [key for key in _SECTION_DEPTH if top.startswith(f"{key}_")]
         if near := near or difflib.get_close_matches(top, Settings.model_fields, cutoff=0.8):

@@ -13,7 +13,8 @@ async def alive(request: Request) -> Response:
 
 async def ready(request: Request) -> Response:
     site = site_of(request)
-    problems = site.gateway.problems()
+    # For a load balancer, which must not cut off every channel's webhooks because one is down.
+    problems = site.gateway.problems(channels=request.query_params.get("exclude") != "channels")
     answer: dict[str, object] = {"ready": not problems}
     principal = site.auth.identify(request)
     if principal and principal.tenant is None:  # they name every tenant's channels

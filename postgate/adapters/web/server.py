@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
 from postgate.adapters.rpc import websocket as rpc
-from postgate.adapters.web import chat, health, hooks, pages, posts, session
+from postgate.adapters.web import api, chat, health, hooks, metrics, pages, posts, session
 from postgate.adapters.web.auth import Auth, http_token
 from postgate.adapters.web.guard import EVERY_ADDRESS, Guard, refusal
 from postgate.adapters.web.site import MAX_BODY_BYTES, Site
@@ -30,9 +30,11 @@ log = logging.getLogger(__name__)
 ROUTES: list[BaseRoute] = [
     *hooks.routes,
     *health.routes,
+    *metrics.routes,
     *session.routes,
     *rpc.routes,
     *posts.routes,
+    *api.routes,
     *chat.routes,
     *pages.routes,
 ]
@@ -60,6 +62,7 @@ async def serve_http(
         return
     with listener:
         site = Site(settings, gateway, auth, token, _url(settings.http, listener))
+        gateway.observers.append(site.tally.count)
         server = _Server(site)
         async with background() as tasks:
             tasks.start_soon(server.serve_to_the_end, listener)

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
+from postgate.adapters.telemetry.tally import Tally
 from postgate.adapters.web.auth import Auth
 from postgate.gateway.gateway import Gateway
 from postgate.settings import Settings
@@ -19,6 +20,7 @@ from postgate.settings import Settings
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 4 * 2**20
+API_CALLS = 4  # at once, so that queries leave most of the connections to delivery
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Site:
     token: SecretStr
     url: str  # without a closing slash; empty if the process goes on without HTTP
     closing: anyio.Event = field(default_factory=anyio.Event)  # endless responses end on this
+    api_calls: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(API_CALLS))
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def link(self) -> str:
