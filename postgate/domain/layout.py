@@ -41,7 +41,7 @@ def _render(post: Post, revision: int, means: Means) -> list[Content]:
     streaming = bool(content.text) and post.kind == "answer" and not wanted.final
     text = content.text + CURSOR if streaming else content.text
     limit = means.abilities.text
-    most = None if post.kind == "prompt" else means.settings.max_messages
+    most = None if post.kind == "prompt" else means.max_messages
     # Room for the marks is always left: making room later would move parts that are shown.
     marks = Content(REPEAT_MARK + (CUT_MARK if most else ""))
     room = limit._replace(size=limit.size - limit.measure(marks) + limit.measure(Content("")))

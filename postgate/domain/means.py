@@ -34,6 +34,12 @@ class Means:
     def shows_progress(self) -> bool:
         return self.edit and self.settings.progress != "off"
 
+    @property
+    def max_messages(self) -> int | None:
+        quota = self.abilities.reply_quota
+        caps = (self.settings.max_messages, quota and max(1, quota - 1))
+        return min(filter(None, caps), default=None)
+
     def paces(self, *, group: bool) -> tuple[Pace, ...]:
         if not self.settings.pacing:
             return ()

@@ -13,6 +13,7 @@ class Lane(Struct, frozen=True, omit_defaults=True):
     created_at: float = 0.0
     typed_at: float = 0.0
     context: str = ""  # the platform's latest Message.context
+    keyed: tuple[str, str] = ("", "")  # the latest create's key and context, for its repeats
     # The planners' word on when to look again. It holds only until the next event.
     send_after: float = 0.0
     turn_after: float = 0.0

@@ -181,7 +181,7 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
     chat.lane = replace(chat.lane, paces=spent)
 
     reply_to = post.reply_to if move.part == 0 else ""
-    to = Destination(chat.ref.chat, post.thread, reply_to, chat.lane.context)
+    to = Destination(chat.ref.chat, post.thread, reply_to, _context(chat, attempt, means))
     if lost and move.action == "look":
         sought = next(each for each in post.lost if each.attempt.number == lost.number)
         return Call(
@@ -191,6 +191,16 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
         marked = move.trigger == "resend" or post.part(move.part).marked
         return Call(attempt, to, _content(post, attempt, means, marked=marked))
     return Call(attempt, to, PLACEHOLDER)
+
+
+def _context(chat: Chat, attempt: e.AttemptStarted, means: Means) -> str:
+    """Where replies belong to one message so do their keys, and a repeat must stay with it."""
+    lane = chat.lane
+    if not (attempt.action == "create" and means.abilities.reply_quota):
+        return lane.context
+    if lane.keyed[0] != attempt.key:
+        chat.lane = replace(lane, keyed=(attempt.key, lane.context))
+    return chat.lane.keyed[1]
 
 
 def _content(post: Post, attempt: e.AttemptStarted, means: Means, *, marked: bool) -> Content:

@@ -33,6 +33,9 @@ class Abilities:
     edit_budget: int | None = None  # edits that one message can take
     edit_window_s: float | None = None  # how long after its creation a message can be edited
     reply_window_s: float | None = None  # how long after a person wrote the bot may write
+    # Replies that one inbound message allows. An answer is cut so as to leave one for a notice,
+    # and a create that is repeated under its key gets the context that it had at first.
+    reply_quota: int | None = None
     max_file_bytes: int = 0  # outbound
     # A create's key comes back in a Receipt, normally within `quiet_s`.
     receipts: bool = False
