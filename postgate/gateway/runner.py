@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from postgate import log_fields
 from postgate.domain import phrases, posting, turns
 from postgate.domain.agenda import agent_of_queue, turn_queue
 from postgate.domain.chat import Chat
@@ -197,10 +198,11 @@ class Runner:
 
     async def _run(self, run: Run, tallies: list[Tally]) -> None:
         try:
-            await run.run()
+            with log_fields.carrying(turn=run.reply.turn.id):
+                await run.run()
         except Exception:
             # Its last commit was refused. The turn must end all the same, or the chat is stuck.
-            log.exception("Turn %s could not be recorded", run.reply.turn.id)
+            log.exception("The turn could not be recorded.", extra={"turn": run.reply.turn.id})
             run.abandon()
         finally:
             self._forget(run, tallies)
