@@ -1,23 +1,33 @@
 """Which posts or turns a list, an export or a verb is about."""
 
 import re
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, time, timedelta
-from typing import get_args
+from typing import Literal, get_args
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, TableClause, any_, exists, func, or_, select
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, TableClause, any_, exists, func, or_
 
 from postgate.domain.events import PostKind, TurnOutcome
 from postgate.domain.post import State
 from postgate.domain.text import storable
-from postgate.projections.views import BadQuery, of_tenant, posts, turns
-from postgate.store.tables import contents, post_states, turn_states
+from postgate.projections.views import BadQuery, of_tenant, posts, reader_zone, turns
+from postgate.store.tables import contents, turn_states
+
+Kind = Literal[PostKind, "commentary", "fragment"]
+Outcome = Literal[TurnOutcome, "running"]
 
 STATES: tuple[str, ...] = get_args(State)
-KINDS = (*get_args(PostKind), "commentary", "fragment")
-OUTCOMES = (*get_args(TurnOutcome), "running")
+KINDS: tuple[str, ...] = get_args(Kind)
+OUTCOMES: tuple[str, ...] = get_args(Outcome)
 
-_RARE_KINDS = {"prompt", "notice", "file", "message"}  # as stored, these have an index
+# What indexes can find, and the tests that each row so found must then pass.
+Sifting = tuple["Filter", list[ColumnElement[bool]]]
+
+_STORED_STATE = {"waiting": "pending"}
+_STORED_KIND = {"commentary": "answer", "fragment": "answer"}
+_UNINDEXED_KINDS = {"progress", "commentary", "fragment"}
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _AGO = re.compile(
     r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)"
@@ -51,18 +61,22 @@ class Filter(Struct, frozen=True, kw_only=True):
 def parse_time(text: str, now: datetime | None = None) -> datetime:
     """`2h`, `3 days ago`, `today`, `yesterday`, `14:30` or ISO 8601. Local, if it has no zone."""
     now, words = now or datetime.now(UTC), text.strip().lower()
-    today = now.astimezone().date()
+    zone = reader_zone.get()
+    today = now.astimezone(zone).date()
     try:
         if words == "now":
             return now
         if words in ("today", "yesterday"):
-            return datetime.combine(today - timedelta(words == "yesterday"), time()).astimezone()
+            return datetime.combine(
+                today - timedelta(words == "yesterday"), time(), zone
+            ).astimezone()
         if ago := _AGO.fullmatch(words):
             return now - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})
         if re.fullmatch(r"\d?\d(:\d\d){1,2}", words):
             words = "0" * (words[1] == ":") + words
-            return datetime.combine(today, time.fromisoformat(words)).astimezone()
-        return datetime.fromisoformat(words.upper()).astimezone()
+            return datetime.combine(today, time.fromisoformat(words), zone).astimezone()
+        written = datetime.fromisoformat(words.upper())
+        return written.replace(tzinfo=written.tzinfo or zone).astimezone()
     except (ValueError, OverflowError):
         raise BadQuery(
             f"{text[:40]!r} is not a time. Write 30m, 2h, 7d, yesterday, 14:30 or 2025-03-01T14:30."
@@ -75,15 +89,9 @@ def post_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
         raise BadQuery("Only turns have an outcome.")
     conditions = _common(posts, "opened_at", tenant, where)
     if where.kinds:
-        conditions.append(posts.c.kind.in_(where.kinds))
-    if where.kinds and _RARE_KINDS.issuperset(where.kinds):
-        stored = select(post_states.c.id).where(post_states.c.kind.in_(where.kinds))
-        conditions.append(posts.c.id.in_(stored))
+        conditions += _among(posts.c.kind, posts.c.stored_kind, where.kinds, _STORED_KIND)
     if where.states:
-        conditions += [
-            posts.c.state.in_(where.states),
-            *_stored_state(posts, post_states.c.id, where),
-        ]
+        conditions += _among(posts.c.state, posts.c.stored_state, where.states, _STORED_STATE)
     return conditions
 
 
@@ -92,12 +100,13 @@ def turn_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
         raise BadQuery("Only posts have a kind.")
     conditions = _common(turns, "started_at", tenant, where)
     if where.outcomes:
-        conditions.append(func.coalesce(turns.c.outcome, "running").in_(where.outcomes))
+        ended = turns.c.outcome.in_([each for each in where.outcomes if each != "running"])
+        conditions.append(
+            ended | turns.c.outcome.is_(None) if "running" in where.outcomes else ended
+        )
     if where.states:
-        conditions += [
-            turns.c.post_state.in_(where.states),
-            *_stored_state(turns, post_states.c.turn_id, where),
-        ]
+        conditions += _among(turns.c.post_state, turns.c.stored_state, where.states, _STORED_STATE)
+        conditions.append(turns.c.stored_kind != "progress")  # always so, but an index needs it
     return conditions
 
 
@@ -105,8 +114,15 @@ def post_says(text: str) -> ColumnElement[bool]:
     return _says(posts, posts.c.id, posts.c.turn_id, text)
 
 
-def turn_says(text: str) -> ColumnElement[bool]:
-    return _says(turns, turns.c.post_id, turns.c.id, text)
+def sift_posts(where: Filter) -> Sifting:
+    tests = []
+    if "answer" not in where.kinds and _UNINDEXED_KINDS.intersection(where.kinds):
+        tests, where = [posts.c.kind.in_(where.kinds)], replace(where, kinds=())
+    return where, tests + ([post_says(where.text)] if where.text else [])
+
+
+def sift_turns(where: Filter) -> Sifting:
+    return where, [_says(turns, turns.c.post_id, turns.c.id, where.text)] if where.text else []
 
 
 def _common(
@@ -123,14 +139,21 @@ def _common(
     return conditions
 
 
-def _stored_state(
-    view: TableClause, id: ColumnElement[str], where: Filter
+def _among(
+    computed: ColumnElement[str],
+    stored: ColumnElement[str],
+    wanted: Collection[str],
+    stored_as: Mapping[str, str],
 ) -> list[ColumnElement[bool]]:
-    """The view computes its state. Asking for the stored one too lets Postgres use its index."""
-    if "delivered" in where.states:
-        return []
-    stored = {*where.states, *(["pending"] if "waiting" in where.states else [])}
-    return [view.c.id.in_(select(id).where(post_states.c.state.in_(stored)))]
+    """In terms of the stored value where possible, since Postgres cannot estimate the other."""
+    possible = {*wanted, *(stored_as[each] for each in wanted if each in stored_as)}
+    unwanted = [
+        each
+        for shown, kept in stored_as.items()
+        for each in (shown, kept)
+        if kept in possible and each not in wanted
+    ]
+    return [stored.in_(sorted(possible)), *([computed.not_in(unwanted)] if unwanted else [])]
 
 
 def _says(

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, any_, select, true
+from sqlalchemy import ColumnElement, any_, select
 
 from postgate.domain.text import storable
 from postgate.projections.views import BadQuery, NotFound
@@ -53,7 +53,7 @@ async def resolve(
     # Requests first: one is deleted only after its post exists.
     matches = await _by_request(database, reference.lower(), asked)
     matches += await _by_id(database, reference.lower(), place)
-    if not is_id(reference):
+    if reference and not is_id(reference):
         matches += await _by_message(database, reference, place)
     match list(dict.fromkeys(matches)):
         case []:
@@ -101,27 +101,19 @@ async def _by_id(
 async def _by_message(
     database: Database, message_id: str, place: list[ColumnElement[bool]]
 ) -> list[_Match]:
-    # Keys are indexed by chat, so each chat is probed. The limit keeps Postgres to that plan.
-    key = (
-        select(keys.c.seq)
-        .where(keys.c.chat_id == chats.c.id, keys.c.kind.in_(("message", "sent")))
-        .where(keys.c.identity == message_id)
-        .limit(2)
-        .lateral()
-    )
     latest_turn = (
         select(turn_states.c.id)
-        .where(turn_states.c.chat_id == chats.c.id, turn_states.c.position > key.c.seq)
-        .where(key.c.seq == any_(turn_states.c.messages))
+        .where(turn_states.c.chat_id == chats.c.id, turn_states.c.position > keys.c.seq)
+        .where(keys.c.seq == any_(turn_states.c.messages))
         .order_by(turn_states.c.position.desc())
         .limit(1)
         .scalar_subquery()
     )
-    claim = (events.c.chat_id == chats.c.id) & (events.c.seq == key.c.seq)
+    claim = (events.c.chat_id == chats.c.id) & (events.c.seq == keys.c.seq)
     query = (
         select(events.c.subject, latest_turn, _address(), events.c.data["use"].astext)
-        .select_from(chats.join(key, true()).join(events, claim))
-        .where(*place)
+        .select_from(chats.join(keys, keys.c.chat_id == chats.c.id).join(events, claim))
+        .where(keys.c.kind.in_(("message", "sent")), keys.c.identity == message_id, *place)
     )
     rows = await database.rows(query.limit(LISTED))
     return [_Match(post or turn, address, use or "") for post, turn, address, use in rows]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import func, select, text
+from sqlalchemy import ColumnElement, func, select, text
 
 from postgate.projections import filters, listing, views
 from postgate.projections.filters import Filter
@@ -85,7 +85,7 @@ async def health(
     return Health(
         running if tenant is None else [],
         [_channel(name, running, paused.get(name)) for name in sorted(names)],
-        await _flood_waits(database, tenant, names),
+        await _flood_waits(database, views.streams_of(tenant, owners)),
         await _backlog(database, tenant),
         next(iter(oldest.items), None),
         await old_transaction(database) if tenant is None else None,
@@ -126,9 +126,8 @@ def _channel(name: str, running: list[Replica], paused_at: datetime | None) -> C
     )
 
 
-async def _flood_waits(database: Database, tenant: str | None, names: set[str]) -> list[FloodWait]:
+async def _flood_waits(database: Database, visible: ColumnElement[bool]) -> list[FloodWait]:
     whole = chats.c.account == ""
-    visible = (whole & chats.c.channel.in_(names)) | (~whole & views.of_tenant(chats, tenant))
     waits = select(chats.c.channel, chats.c.chat, chats.c.not_before, whole).where(
         chats.c.not_before > views.clock(), visible
     )

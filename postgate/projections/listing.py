@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, TableClause, func, or_, select, true
+from sqlalchemy import ColumnElement, TableClause, and_, func, or_, select, true
 
 from postgate.domain.text import storable
 from postgate.projections import filters, views
@@ -18,12 +18,12 @@ from postgate.store.tables import contents, turn_states
 Row = TypeVar("Row", PostInfo, TurnInfo)
 
 PAGE, MAX_PAGE = 50, 1000
-SEARCHED = 1000  # rows that a search for text reads for one page
+SEARCHED = 200  # rows read for one page, if the filter asks what no index can find
 _CURSOR_TIME = "%Y%m%dT%H%M%S.%fZ"
 
 
 class Page(Struct, Generic[Row], frozen=True):
-    """`next` goes on from here. In a search for text, even an empty page may have one."""
+    """`next` goes on from here. Where no index helps, even an empty page may have one."""
 
     items: list[Row]
     next: str | None
@@ -36,7 +36,7 @@ class Listing(Generic[Row]):
     time: ColumnElement[datetime]
     text: ColumnElement[str]
     conditions: Callable[[str | None, Filter], list[ColumnElement[bool]]]
-    says: Callable[[str], ColumnElement[bool]]
+    sift: Callable[[Filter], filters.Sifting]
 
     async def page(
         self,
@@ -51,8 +51,8 @@ class Listing(Generic[Row]):
         if not 1 <= limit <= MAX_PAGE:
             raise BadQuery(f"A page holds 1 to {MAX_PAGE} rows.")
         order = [each if oldest_first else each.desc() for each in (self.time, self.view.c.id)]
-        read = max(limit, SEARCHED) if where.text else limit
-        matches = self.says(where.text) if where.text else true()
+        where, tests = self.sift(where)
+        read, matches = max(limit, SEARCHED) if tests else limit, and_(true(), *tests)
         query = select(self.time, matches, *self._columns()).where(*self.conditions(tenant, where))
         if after:
             query = query.where(self._beyond(after, oldest_first))
@@ -97,7 +97,8 @@ class Listing(Generic[Row]):
         return [self.row(*row) for row in await database.rows(query.order_by(self.time))]
 
     def _columns(self) -> list[ColumnElement[Any]]:
-        return [*self.view.c, func.left(func.coalesce(self.text, ""), views.EXCERPT_CHARS)]
+        excerpt = func.left(func.coalesce(self.text, ""), views.EXCERPT_CHARS)
+        return [*self.view.c[self.row.__struct_fields__[:-1]], excerpt]
 
     def _beyond(self, cursor: str, oldest_first: bool) -> ColumnElement[bool]:
         written, _, last = storable(cursor).partition("-")
@@ -116,7 +117,7 @@ posts = Listing(
     views.posts.c.opened_at,
     func.postgate.text_of(views.posts.c.chat_id, views.posts.c.id),
     filters.post_conditions,
-    filters.post_says,
+    filters.sift_posts,
 )
 turns = Listing(
     TurnInfo,
@@ -130,7 +131,7 @@ turns = Listing(
     )
     .scalar_subquery(),
     filters.turn_conditions,
-    filters.turn_says,
+    filters.sift_turns,
 )
 
 

@@ -1,16 +1,19 @@
 """Counts and latencies over the posts and turns that a filter matches."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import Double, cast, func, select
+from msgspec.structs import replace
+from sqlalchemy import Double, cast, func, literal, select
 
-from postgate.projections import filters
+from postgate.projections import filters, listing
 from postgate.projections.filters import Filter
 from postgate.projections.views import BadQuery, posts, turns
 from postgate.store.database import Database
 
 TIMEOUT_S = 120.0  # the time that this takes grows with the period
+TALLY_UP_TO = 1000
 
 
 class Count(Struct, frozen=True):
@@ -38,6 +41,29 @@ class Stats(Struct, frozen=True):
     delivered: int  # turns whose answer was delivered
     latency: Latency | None
     counts: list[Count]
+
+
+class Tally(Struct, frozen=True):
+    counts: dict[str, int]  # none, if the filter asks what no index can find
+    up_to: int  # a count of this many means at least this many
+
+
+async def tally(
+    database: Database, tenant: str | None, what: Literal["posts", "turns"], where: Filter
+) -> Tally:
+    """Posts by state or turns by outcome, whichever of these the filter names."""
+    source = listing.posts if what == "posts" else listing.turns
+    if source.sift(where)[1]:
+        return Tally({}, TALLY_UP_TO)
+    field, names = ("states", filters.STATES) if what == "posts" else ("outcomes", filters.OUTCOMES)
+    groups = {name: source.conditions(tenant, replace(where, **{field: (name,)})) for name in names}
+    first = (
+        select(literal(1)).select_from(source.view).where(*each).limit(TALLY_UP_TO).subquery()
+        for each in groups.values()
+    )
+    counting = (select(func.count()).select_from(each).scalar_subquery() for each in first)
+    [counts] = await database.rows(select(*counting))
+    return Tally(dict(zip(groups, counts, strict=True)), TALLY_UP_TO)
 
 
 async def stats(database: Database, tenant: str | None, where: Filter) -> Stats:

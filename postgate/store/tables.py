@@ -106,6 +106,8 @@ chats = Table(
     Column("not_before", Time),
     _column("lane", JSONB),
     Index("chats_by_channel", "channel", "chat"),
+    Index("chats_of_whole_channels", "channel", postgresql_where="account = ''"),
+    Index("chats_by_wait", "not_before", postgresql_where="not_before IS NOT NULL"),
 )
 
 # Projections
@@ -170,6 +172,12 @@ post_states = Table(
         postgresql_where="kind NOT IN ('answer', 'progress')",
     ),
     Index("posts_undelivered", "state", "opened_at", postgresql_where="state <> 'delivered'"),
+    # Dropped progress bubbles can outnumber these a thousandfold.
+    Index(
+        "posts_cancelled",
+        "opened_at",
+        postgresql_where="state = 'cancelled' AND kind <> 'progress'",
+    ),
 )
 
 # Posts whose shown state differs from their wanted state.
@@ -209,6 +217,12 @@ keys = Table(
     _column("account", Text),
     _column("at", Time),
     Index("keys_by_time", "account", "at"),
+    # For the audit. Its last condition keeps the log's own queries from choosing it.
+    Index(
+        "keys_by_message",
+        "identity",
+        postgresql_where="kind IN ('message', 'sent') AND identity <> ''",
+    ),
 )
 
 processes = Table(
@@ -275,6 +289,7 @@ requests = Table(
     _column("files", JSONB),
     Column("due_at", Time),
     Column("revises", Text(collation="C")),
+    Column("backed_up_at", Time),  # it was restored from a backup, and may have gone out since
     Index("requests_in_order", "tenant", "channel", "number"),
     Index("requests_revising", "revises", postgresql_where="revises IS NOT NULL"),
 )
@@ -287,6 +302,24 @@ request_keys = Table(
     _column("digest", LargeBinary),
     _column("post_id", Text(collation="C")),
     _column("at", Time),
+    Column("removed_as", Text),  # the post's last state, once it is no longer stored
+    Index("request_keys_by_post", "post_id"),
+)
+
+# Agents that have taken a step in a turn which retention has removed.
+tool_users = Table("tool_users", metadata, _key("agent", Text))
+
+# Where the data last was, so that a restore from backup is noticed. It has one row.
+origin = Table(
+    "origin",
+    metadata,
+    _key("name", Text),
+    _column("identity", Text),
+    _column("timeline", Text),
+    _column("table_oid", BigInteger),
+    Column("server_started_at", Time),  # null: known to be behind, so no gateway may commit
+    Column("restored_at", Time),  # when the latest restore was noticed
+    _column("recovering", Boolean),
 )
 
 callbacks = Table(

@@ -1,6 +1,9 @@
--- The documented way to ask the database. Later versions only add columns.
+-- `posts`, `turns` and `attempts` are the documented way to ask the database. Later versions only
+-- add columns. `post_rows` and `turn_rows` also have the stored values, which indexes can find.
 
-CREATE VIEW postgate.posts AS
+CREATE STATISTICS postgate.posts_by_state_and_kind (mcv) ON state, kind FROM postgate.post_states;
+
+CREATE VIEW postgate.post_rows AS
 SELECT p.id, c.tenant, c.channel, c.chat, p.thread, p.turn_id, t.sender,
        CASE WHEN p.kind <> 'answer' OR t.id IS NULL THEN p.kind
             WHEN t.post_id IS DISTINCT FROM p.id THEN 'commentary'
@@ -14,7 +17,8 @@ SELECT p.id, c.tenant, c.channel, c.chat, p.thread, p.turn_id, t.sender,
             ELSE p.reason END AS reason,
        CASE WHEN p.settled_at IS NULL THEN w.not_before END AS not_before,
        p.in_doubt, p.possible_repeat, p.receipt, p.attempts, p.message_ids, p.irremovable,
-       p.opened_at, p.due_at, p.retry_at, p.settled_at, p.chat_id
+       p.opened_at, p.due_at, p.retry_at, p.settled_at, p.chat_id,
+       p.state AS stored_state, p.kind AS stored_kind
 FROM postgate.post_states p
 JOIN postgate.chats c ON c.id = p.chat_id
 LEFT JOIN postgate.turn_states t ON t.id = p.turn_id
@@ -27,17 +31,28 @@ CROSS JOIN LATERAL (
                 THEN greatest(c.not_before, whole.not_before) END AS not_before
 ) w;
 
-CREATE VIEW postgate.turns AS
+CREATE VIEW postgate.turn_rows AS
 SELECT t.id, c.tenant, c.channel, c.chat, t.thread, t.sender, t.agent, t.runs, t.outcome, t.cause,
        t.post_id, p.state AS post_state,
        coalesce(t.outcome = 'answered' AND p.state = 'delivered', false) AS delivered,
        t.received_at, t.started_at, t.ended_at,
        CASE WHEN t.outcome = 'answered' AND p.state = 'delivered' THEN p.settled_at END
            AS delivered_at,
-       t.chat_id
+       t.chat_id, p.stored_state, p.stored_kind
 FROM postgate.turn_states t
 JOIN postgate.chats c ON c.id = t.chat_id
-LEFT JOIN postgate.posts p ON p.id = t.post_id;
+LEFT JOIN postgate.post_rows p ON p.id = t.post_id;
+
+CREATE VIEW postgate.posts AS
+SELECT id, tenant, channel, chat, thread, turn_id, sender, kind, state, reason, not_before,
+       in_doubt, possible_repeat, receipt, attempts, message_ids, irremovable,
+       opened_at, due_at, retry_at, settled_at, chat_id
+FROM postgate.post_rows;
+
+CREATE VIEW postgate.turns AS
+SELECT id, tenant, channel, chat, thread, sender, agent, runs, outcome, cause, post_id, post_state,
+       delivered, received_at, started_at, ended_at, delivered_at, chat_id
+FROM postgate.turn_rows;
 
 CREATE VIEW postgate.attempts AS
 SELECT p.id AS post_id, p.turn_id, c.tenant, c.channel, c.chat,

@@ -81,6 +81,22 @@ def _create_tables() -> None:
     op.create_index(
         "chats_by_channel", "chats", ["channel", "chat"], unique=False, schema="postgate"
     )
+    op.create_index(
+        "chats_by_wait",
+        "chats",
+        ["not_before"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="not_before IS NOT NULL",
+    )
+    op.create_index(
+        "chats_of_whole_channels",
+        "chats",
+        ["channel"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="account = ''",
+    )
     op.create_table(
         "contents",
         sa.Column("chat_id", sa.Uuid(as_uuid=False), nullable=False),
@@ -152,7 +168,27 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("chat_id", "kind", "identity"),
         schema="postgate",
     )
+    op.create_index(
+        "keys_by_message",
+        "keys",
+        ["identity"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="kind IN ('message', 'sent') AND identity <> ''",
+    )
     op.create_index("keys_by_time", "keys", ["account", "at"], unique=False, schema="postgate")
+    op.create_table(
+        "origin",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("timeline", sa.Text(), nullable=False),
+        sa.Column("table_oid", sa.BigInteger(), nullable=False),
+        sa.Column("server_started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("restored_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("recovering", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        schema="postgate",
+    )
     op.create_table(
         "outbox",
         sa.Column("post_id", sa.Text(collation="C"), nullable=False),
@@ -220,6 +256,14 @@ def _create_tables() -> None:
         postgresql_where="turn_id IS NOT NULL",
     )
     op.create_index(
+        "posts_cancelled",
+        "post_states",
+        ["opened_at"],
+        unique=False,
+        schema="postgate",
+        postgresql_where="state = 'cancelled' AND kind <> 'progress'",
+    )
+    op.create_index(
         "posts_of_rare_kinds",
         "post_states",
         ["kind", "opened_at"],
@@ -257,8 +301,12 @@ def _create_tables() -> None:
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("post_id", sa.Text(collation="C"), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("removed_as", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("tenant", "key"),
         schema="postgate",
+    )
+    op.create_index(
+        "request_keys_by_post", "request_keys", ["post_id"], unique=False, schema="postgate"
     )
     op.create_table(
         "requests",
@@ -272,6 +320,7 @@ def _create_tables() -> None:
         sa.Column("files", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
         sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("revises", sa.Text(collation="C"), nullable=True),
+        sa.Column("backed_up_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         schema="postgate",
     )
@@ -289,6 +338,12 @@ def _create_tables() -> None:
         unique=False,
         schema="postgate",
         postgresql_where="revises IS NOT NULL",
+    )
+    op.create_table(
+        "tool_users",
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("agent"),
+        schema="postgate",
     )
     op.create_table(
         "turn_states",
