@@ -177,7 +177,7 @@ def _placeholder_ended(post: Post, result: Result) -> Post:
 def _edit_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float) -> Post:
     part = post.part(attempt.part)
     if isinstance(result, Accepted | Unknown):
-        part = replace(part, edits=part.edits + 1)
+        part = replace(part, edits=part.edits + 1, sealed=_sealed_by(attempt))
     if attempt.trigger == "sweep" and not isinstance(result, NotSent | Unknown):
         post = _with_watch(post, attempt.about, None)
     match result:
@@ -199,6 +199,10 @@ def _edit_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: float
             # Later parts are replaced too, or they would stand above this one's replacement.
             return _retire_from(replace(post, previews=False), attempt.part)
     return _with_part(post, attempt.part, part)
+
+
+def _sealed_by(attempt: e.AttemptStarted) -> str:
+    return attempt.digest if attempt.seals else ""
 
 
 def _delete_ended(post: Post, attempt: e.AttemptStarted, result: Result) -> Post:
@@ -325,7 +329,9 @@ def _adopt(
         return post
     if part.message_id is not None:
         return replace(post, litter=(*post.litter, message_id))
-    part = replace(part, message_id=message_id, shown=attempt.digest, created_at=at)
+    part = replace(
+        part, message_id=message_id, shown=attempt.digest, created_at=at, sealed=_sealed_by(attempt)
+    )
     return _end_doubt(_drop_fence(_place(post, attempt.part, part)), at, watch=watch)
 
 

@@ -86,6 +86,7 @@ class RetryAsked(_Event, frozen=True):
 class WaitingCancelled(_Event, frozen=True):
     thread: str
     by: str
+    sender: str | None = None  # only this one's messages
 
 
 class FloodWaitImposed(_Event, frozen=True):
@@ -102,6 +103,25 @@ class ChannelResumed(_Event, frozen=True):
 
 class ProjectionsRebuilt(_Event, frozen=True):
     by: str
+
+
+class ContentErased(_Event, frozen=True):
+    """Of the events before this one: all, a thread's, or a sender's."""
+
+    by: str
+    sender: str | None = None
+    thread: str | None = None
+
+
+class ErasureFinished(_Event, frozen=True):
+    target: str
+    by: str
+
+
+class HistoryRemoved(_Event, frozen=True):
+    """Retention has removed earlier events. `head` is what they had all come to."""
+
+    head: dict[str, Any]
 
 
 class ShutdownBegan(_Event, frozen=True):
@@ -261,6 +281,7 @@ class AttemptStarted(_PostEvent, frozen=True):
     message_id: str = ""
     trigger: Trigger = "due"
     about: int = 0  # for a look or a sweep: the number of the unknown attempt
+    seals: bool = False  # once this has landed, the message takes no other content
 
 
 class AttemptEnded(_PostEvent, frozen=True):
@@ -342,6 +363,9 @@ Event = (
     | ChannelPaused
     | ChannelResumed
     | ProjectionsRebuilt
+    | ContentErased
+    | ErasureFinished
+    | HistoryRemoved
     | ShutdownBegan
     | ConversationBegun
     | AgentChosen
@@ -377,7 +401,7 @@ NO_BODY = Body()
 
 
 class Record(Struct, frozen=True):
-    """An event in its chat's stream. `seq` counts from 1 without gaps."""
+    """An event in its chat's stream. `seq` counts from 1, and only retention leaves gaps."""
 
     seq: int
     at: float  # Unix time on the database's clock

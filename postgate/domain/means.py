@@ -27,12 +27,17 @@ class Means:
         )
 
     @property
+    def rewrites(self) -> bool:
+        """Whether any message can be edited, and not only a preview."""
+        return self.edit and not self.abilities.edits_previews_only
+
+    @property
     def streams(self) -> bool:
         return self.edit and self.settings.stream
 
     @property
     def shows_progress(self) -> bool:
-        return self.edit and self.settings.progress != "off"
+        return self.rewrites and self.settings.progress != "off"
 
     @property
     def max_messages(self) -> int | None:

@@ -45,7 +45,7 @@ def _settle(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
     lost = doubt.attempt
     digests = _laid_out(chat, post, means)
     wanted = lost.part < len(digests) and not _too_late(post)
-    editable = means.edit and not post.revisions[-1].file
+    editable = means.rewrites and not post.revisions[-1].file
     match rung := ladder.next_rung(doubt, means, chat.now, me, wanted=wanted, editable=editable):
         case "repeat":
             return Move(post.id, "create", lost.part, lost.revision, lost.digest, "", rung, lost)
@@ -83,7 +83,7 @@ def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
             continue
         if part.message_id is None:
             return _create(chat, Move(post.id, "create", index, revision, digest), means)
-        if not _can_edit(post, part, chat.now, means):
+        if part.sealed not in ("", digest) or not _can_edit(post, part, chat.now, means):
             if not post.final:
                 continue
             if post.kind == "progress":

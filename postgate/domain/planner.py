@@ -175,6 +175,8 @@ def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:
         trigger="retry" if move.trigger == "due" and post.failures else move.trigger,
         about=lost.number if lost else 0,
     )
+    if means.abilities.edits_previews_only and move.action in ("create", "edit"):
+        attempt = replace(attempt, seals=not _content(post, attempt, means, marked=False).streaming)
     chat.record(attempt)
     paces = zip_longest(means.paces(group=chat.head.group), chat.lane.paces)
     spent = tuple(pacing.spend(pace, at or 0.0, chat.now) for pace, at in paces if pace)

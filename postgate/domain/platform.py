@@ -32,6 +32,8 @@ class Abilities:
     account_edit_pace: Pace | None = None  # where edits have a budget of their own
     edit_budget: int | None = None  # edits that one message can take
     edit_window_s: float | None = None  # how long after its creation a message can be edited
+    # Only a message whose content is `streaming` can be edited: the first other write seals it.
+    edits_previews_only: bool = False
     reply_window_s: float | None = None  # how long after a person wrote the bot may write
     # Replies that one inbound message allows. An answer is cut so as to leave one for a notice,
     # and a create that is repeated under its key gets the context that it had at first.
@@ -48,6 +50,8 @@ class Abilities:
     choices: Literal["buttons", "reactions", "text"] = "text"
     # A message this long may be the first piece of a paste that the sender's client split.
     paste_size: int | None = None
+    # The account has one connection, so only the process that listens is asked to send.
+    sends_while_listening: bool = False
 
 
 class Identity(NamedTuple):

@@ -35,6 +35,7 @@ class Part(Struct, frozen=True):
     written_at: float = 0.0  # when the last accepted write began
     stale: str = ""  # the digest of an unknown edit that may yet land; "*" if there are several
     stale_until: float = 0.0
+    sealed: str = ""  # the digest of a write after which it takes no other content
     plain: bool = False  # the platform refused its formatting
     marked: bool = False  # as a possible repeat
     vouched: str = ""  # the key of a create that an operator saw; its message id is then ""
@@ -128,6 +129,12 @@ class Post(Struct, frozen=True, kw_only=True):
     @property
     def withdrawn(self) -> bool:
         return bool(self.revisions) and self.revisions[-1].blank
+
+    @property
+    def erased(self) -> bool:
+        """Its newest revision had content, which is gone."""
+        last = self.revisions[-1] if self.revisions else None
+        return last is not None and not (last.blank or last.file or self.text)
 
     @property
     def visible(self) -> bool:

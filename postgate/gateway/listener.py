@@ -87,6 +87,7 @@ class Listener:
         """Returns when the lease is lost, and raises when receiving has stopped working."""
         inbox, database, account = self._inbox, self._database, self._channel.account
         inbox.cursor = await database.insist(lambda: lookups.read_cursor(database, account))
+        self._channel.listening = True
         try:
             async with background() as tasks:
                 tasks.start_soon(self._receive)
@@ -100,6 +101,7 @@ class Listener:
                         self._retrying.trouble = ""
                     await self._membership.next_beat()
         finally:
+            self._channel.listening = False
             inbox.deaf_at = 0.0
 
     async def _receive(self) -> None:

@@ -16,7 +16,13 @@ class Channel:
         self.settings = settings
         self.means = Means.of(platform, settings)
         self.account = ""  # until the platform has said who we are
+        self.listening = False  # in this process
         self.breaker = Breaker(f"Channel {name}", platform.identify, FAILURES_BEFORE_PROBING)
+
+    @property
+    def can_send(self) -> bool:
+        connected = self.listening or not self.means.abilities.sends_while_listening
+        return connected and not self.breaker.open
 
     async def identify(self) -> str:
         """Returns the account's name for people."""

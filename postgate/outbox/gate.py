@@ -29,7 +29,7 @@ class Gate:
 
     @property
     def shut(self) -> bool:
-        return self.stream is None or self.stream.paused_at is not None or self.channel.breaker.open
+        return self.stream is None or self.stream.paused_at is not None or not self.channel.can_send
 
     def ready_at(self, now: float, *, urgent: bool, edit: bool = False) -> float:
         if self.shut or self.calls >= (MAX_CALLS if urgent else CASUAL_CALLS):

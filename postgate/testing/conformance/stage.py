@@ -19,7 +19,7 @@ from aiohttp import web
 from postgate.domain.content import Content, File
 from postgate.domain.inbound import Inbound, Message
 from postgate.domain.outcomes import Accepted, Outcome
-from postgate.domain.platform import Destination, Sighting, Upload, Webhook
+from postgate.domain.platform import CanEdit, Destination, Sighting, Upload, Webhook
 from postgate.testing.conformance.harness import Attachment, Chat, Harness
 
 T = TypeVar("T")
@@ -99,6 +99,11 @@ class Stage:
         adapter = kind(kind.Settings(**self.harness.settings() | settings))
         self._stack.push_async_callback(adapter.aclose)
         return adapter
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether any message can be edited, and not only a preview."""
+        return not self.adapter.abilities.edits_previews_only and isinstance(self.adapter, CanEdit)
 
     async def replica(self) -> Any:
         adapter = self.build()

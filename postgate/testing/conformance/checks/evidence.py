@@ -8,7 +8,7 @@ import msgspec
 from postgate.domain.content import PLACEHOLDER, Content, Span
 from postgate.domain.inbound import Receipt
 from postgate.domain.outcomes import Accepted, Looked, Unknown
-from postgate.domain.platform import CanDelete, CanEdit, Destination, Search
+from postgate.domain.platform import CanDelete, Destination, Search
 from postgate.testing.conformance.checks.needs import check
 from postgate.testing.conformance.harness import Attachment, Fault
 from postgate.testing.conformance.stage import Stage, new_key, upload_of
@@ -51,7 +51,7 @@ async def _adopt(stage: Stage, to: Destination, message_id: str, *earlier: str) 
     """The chat shows the answer once, and this is its id."""
     assert message_id
     await stage.shows(stage.chat(), *earlier, ANSWER.text)
-    if isinstance(stage.adapter, CanEdit):
+    if stage.rewrites:
         await stage.edit(to, message_id, Content("adopted"))
         await stage.shows(stage.chat(), *earlier, "adopted")
 
@@ -99,7 +99,7 @@ async def a_search_for_a_create_that_never_landed_finds_nothing(stage: Stage) ->
     search = await lose(stage, to, ANSWER, "lose_request")
     await stage.harness.say(stage.chat(), ANSWER.text)
     await stage.hears("The answer")
-    if isinstance(stage.adapter, CanEdit):
+    if stage.rewrites:
         search = replace(search, fence=await stage.post(to, PLACEHOLDER))
     looked = await look(stage, search)
     assert (looked.extent, looked.copies) == ("done", ())

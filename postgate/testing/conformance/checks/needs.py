@@ -25,6 +25,7 @@ def traits_of(harness: type[Harness]) -> set[str]:
     abilities = adapter.abilities
     declared = {
         "edit": isinstance(adapter, platform.CanEdit),
+        "rewrite": isinstance(adapter, platform.CanEdit) and not abilities.edits_previews_only,
         "delete": isinstance(adapter, platform.CanDelete),
         "find": isinstance(adapter, platform.CanFind),
         "download": isinstance(adapter, platform.CanDownload),

@@ -5,7 +5,6 @@ import pytest
 from postgate.domain.content import Content
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.domain.inbound import Message
-from postgate.domain.platform import CanEdit
 from postgate.testing.conformance.checks.needs import check
 from postgate.testing.conformance.harness import Chat
 from postgate.testing.conformance.stage import RecordingInbox, Stage
@@ -82,7 +81,7 @@ async def each_chat_keeps_its_order_and_equal_texts_stay_apart(stage: Stage) -> 
 async def the_bots_own_messages_and_edits_are_not_reported(stage: Stage) -> None:
     to = await stage.open(stage.chat())
     posted = await stage.post(to, Content("mine"))
-    if isinstance(stage.adapter, CanEdit):
+    if stage.rewrites:
         await stage.edit(to, posted, Content("still mine"))
     await stage.open(stage.chat())
     assert len(stage.inbox.messages) == 2

@@ -7,7 +7,7 @@ from postgate.domain.commands import MENU
 from postgate.domain.content import PLACEHOLDER, Button, Content, Span, Style
 from postgate.domain.inbound import Press
 from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unknown
-from postgate.domain.platform import CanAcknowledge, CanEdit
+from postgate.domain.platform import CanAcknowledge
 from postgate.testing.conformance.checks.needs import check
 from postgate.testing.conformance.harness import Chat, Fault
 from postgate.testing.conformance.stage import Stage, as_read, new_key
@@ -30,7 +30,7 @@ async def _sent_every_way(stage: Stage, chat: Chat, content: Content) -> list[st
     to = await stage.open(chat)
     before = len(await stage.harness.shown(chat))
     await stage.post(to, content)
-    if edits := isinstance(stage.adapter, CanEdit):
+    if edits := stage.rewrites:
         await stage.edit(to, await stage.post(to, PLACEHOLDER), content)
 
     async def new_texts() -> list[str]:
@@ -126,7 +126,7 @@ async def a_deleted_message_is_gone(stage: Stage) -> None:
     await stage.shows(stage.chat(), "staying")
     again = await stage.call(stage.adapter.delete(to, posted, new_key()))
     assert isinstance(again, Accepted) or (isinstance(again, Refused) and again.why == "gone")
-    if isinstance(stage.adapter, CanEdit):
+    if stage.rewrites:
         edited = await stage.call(stage.adapter.edit(to, posted, Content("back"), new_key()))
         assert isinstance(edited, Refused)
         assert edited.why in ("gone", "frozen")
@@ -138,7 +138,7 @@ async def a_press_comes_back_with_its_data_and_its_message(stage: Stage) -> None
     to = await stage.open(chat)
     real_buttons = stage.adapter.abilities.choices == "buttons"
     for button in BUTTONS:
-        filled = button is BUTTONS[1] and isinstance(stage.adapter, CanEdit)
+        filled = button is BUTTONS[1] and stage.rewrites
         posted = await stage.post(to, PLACEHOLDER if filled else question)
         if filled:
             await stage.edit(to, posted, question)
@@ -152,7 +152,7 @@ async def a_press_comes_back_with_its_data_and_its_message(stage: Stage) -> None
         if isinstance(stage.adapter, CanAcknowledge):
             assert isinstance(await stage.call(stage.adapter.acknowledge(press, "Done")), Accepted)
     assert len({item.id for item in stage.inbox.items if isinstance(item, Press)}) == 2
-    if isinstance(stage.adapter, CanEdit):
+    if stage.rewrites:
         await stage.edit(to, posted, Content("Denied."))
         assert not (await stage.harness.shown(chat))[-1].buttons
 
@@ -213,7 +213,7 @@ async def a_create_without_a_reply_is_unknown_and_is_not_repeated(stage: Stage) 
     await stage.shows(stage.chat(), "lose reply", "fail after")
 
 
-@check("edit")
+@check("rewrite")
 async def an_edit_without_a_reply_is_unknown_and_can_be_written_over(stage: Stage) -> None:
     to = await stage.open(stage.chat())
     posted = await stage.post(to, Content("first"))
