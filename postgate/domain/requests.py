@@ -58,7 +58,7 @@ def move(chat: Chat, request: Request) -> dict[str, int]:
     # Only a message is called back about, or can be revised.
     kind: e.PostKind = "notice" if request.channel.startswith(CALLBACK) else "message"
     delay_s = max(0.0, (request.due_at or 0.0) - chat.now)
-    contents: list[str | File] = [request.text] if request.text.strip() else []
+    contents: list[str | File] = [request.text] if request.text else []
     contents += request.files
     placed = {}
     for id, content in zip(post_ids(request.id, len(contents)), contents, strict=True):

@@ -12,7 +12,7 @@ import anyio
 
 from postgate.domain.chat import GATEWAY
 from postgate.domain.content import File
-from postgate.domain.errors import Misconfigured, Unreachable
+from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
 from postgate.domain.requests import MAX_FILES, BadRequest, Settled
 from postgate.projections import verdict
 from postgate.projections.verdict import Verdict
@@ -44,7 +44,7 @@ class Client:
     ) -> None:
         self._database = database
         self._batcher = Batcher(send_all)
-        self.run = self._batcher.run
+        self._closed = False
 
     @classmethod
     @asynccontextmanager
@@ -86,6 +86,12 @@ class Client:
             yield client
             await send_hint()
 
+    async def run(self) -> None:
+        try:
+            await self._batcher.run()
+        finally:
+            self._closed = True
+
     async def send(
         self,
         to: str,
@@ -125,6 +131,8 @@ class Client:
             pause_s = min(1.5 * pause_s, LAST_LOOK_S)
 
     async def _ask(self, asked: Asked) -> Answer:
+        if self._closed:
+            raise PostgateError("The client is closed. Use it inside its `async with`.")
         answer = await self._batcher.ask(asked)
         tries = int(TIMEOUT_S / BUSY_RETRY_S)
         while answer.problem == "busy":  # apart from the others, whom it would hold up

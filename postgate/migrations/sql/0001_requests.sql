@@ -17,6 +17,10 @@ BEGIN
     r.chat := substr(address, length(r.channel) + 2);
     r.thread := coalesce(request ->> 'thread', '');
     r.text := coalesce(request ->> 'text', '');
+    IF r.text !~ '[^\s\u001c-\u001f\u0085\u00a0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000]'
+    THEN
+        r.text := '';
+    END IF;
     r.files := coalesce(request -> 'files', '[]');
     r.due_at := coalesce((request ->> 'at')::timestamptz, now() + delay_s * interval '1 s');
     r.revises := request ->> 'revises';
@@ -27,9 +31,7 @@ BEGIN
             THEN 'A chat or thread has at most 500 characters.'
         WHEN length(given_key) NOT BETWEEN 1 AND 255 THEN 'A key has 1 to 255 characters.'
         WHEN length(r.text) > 1000000 THEN 'The text is longer than 1,000,000 characters.'
-        WHEN r.files = '[]' AND r.text !~
-            '[^\s\u001c-\u001f\u0085\u00a0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000]'
-            THEN 'The text is blank.'
+        WHEN r.files = '[]' AND r.text = '' THEN 'The text is blank.'
         WHEN r.revises IS NOT NULL AND (r.thread <> '' OR r.due_at IS NOT NULL)
             THEN 'A revision changes only the text, not the thread or the time.'
         WHEN r.due_at NOT BETWEEN '2000-01-01Z' AND now() + interval '5 years'
@@ -44,15 +46,19 @@ BEGIN
         SELECT m.tenant, m.channel, m.chat, m.thread INTO r.tenant, r.channel, r.chat, r.thread
         FROM (
             SELECT q.tenant, q.channel, q.chat, q.thread FROM postgate.requests q
-            WHERE q.id = r.revises AND q.revises IS NULL
+            WHERE q.id = r.revises AND q.revises IS NULL AND q.text <> ''
             UNION ALL
             SELECT c.tenant, c.channel, c.chat, p.thread
             FROM postgate.post_states p JOIN postgate.chats c ON c.id = p.chat_id
-            WHERE p.id = r.revises AND p.kind = 'message'
+            WHERE p.id = r.revises AND p.kind = 'message' AND (
+                SELECT b.body ->> 'file' IS NULL
+                FROM postgate.events e JOIN postgate.contents b USING (chat_id, seq)
+                WHERE e.chat_id = p.chat_id AND e.subject = p.id COLLATE "default"
+                ORDER BY e.seq LIMIT 1)
         ) m JOIN postgate.channels c ON c.name = m.channel AND c.tenant = m.tenant
         WHERE m.tenant = coalesce(asker, m.tenant)
           AND (address IS NULL OR address = m.channel || ':' || m.chat);
-        problem := format('No message that was sent%s has the id %L.',
+        problem := format('No text message that was sent%s has the id %L.',
                           ' to ' || left(address, 80), left(r.revises, 80));
     ELSE
         SELECT c.tenant INTO r.tenant FROM postgate.channels c
