@@ -48,7 +48,8 @@ class Asked(Struct, omit_defaults=True, gc=False):
         if storable(words) != words:
             raise BadRequest("The request holds a NUL character, or is not valid Unicode.")
         if isinstance(self.at, timedelta):
-            self.at, self.delay_s = None, max(0.0, min(self.at.total_seconds(), _FAR_S))
+            self.delay_s = max(0.0, min(self.at.total_seconds(), _FAR_S))
+            self.at = None
         elif self.at:
             self.at = _in_utc(self.at)
 
