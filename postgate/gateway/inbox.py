@@ -70,10 +70,14 @@ class ChannelInbox:
     async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
         async with self._in_order:
             changes = await self._submit(items)
-        for change in changes:
-            # An item that cannot be stored has been logged, and must not block those behind it.
-            with suppress(Exception):
-                await change.result()
+        try:
+            for change in changes:
+                # An item that cannot be stored has been logged, and must not block those behind it.
+                await change.settled()
+        finally:
+            # All or none: those that outlasted an outage would overtake the ones that come again.
+            for change in changes:
+                change.abandoned = not change.done
         if cursor is not None and cursor != self.cursor:
             place = (self._channel.account, cursor, self.lease, self._log.epoch)
             await self._database.insist(lambda: lookups.save_cursor(self._database, *place))

@@ -1,6 +1,7 @@
 """The gateway, when its database misbehaves."""
 
 import time
+from contextlib import contextmanager
 
 import anyio
 import psycopg
@@ -8,12 +9,24 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from postgate.domain import posting
+from postgate.domain.inbound import Message, Sender
 from postgate.store import database, wakeups
 from tests.postgres import query
 from tests.simulators.database_link import Link, pooler
 from tests.simulators.model import Pause, Wait
 from tests.simulators.telegram import Flood
 from tests.stage import until
+
+
+@contextmanager
+def outage(stage, postgres):
+    name = conninfo_to_dict(stage.database_url)["dbname"]
+    query(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    query(
+        postgres, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+    )
+    yield
+    query(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
 
 async def test_a_commit_that_is_held_up_delays_no_other_chat(stage):
@@ -90,25 +103,37 @@ async def test_a_commit_whose_reply_is_lost_takes_effect_once(stage, event, appl
 
 
 async def test_an_outage_longer_than_a_lease_interrupts_no_turn(stage, postgres):
-    name = conninfo_to_dict(stage.database_url)["dbname"]
     gateways = [await stage.start(lease_s=2, agent={"rerun": False}) for _ in range(2)]
     go_on = anyio.Event()
     stage.model.next(Wait(go_on), "Worth the wait.")
     stage.telegram.say(101, "first")
     await until(lambda: stage.model.count)
 
-    query(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    query(
-        postgres, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
-    )
-    go_on.set()
-    stage.telegram.say(102, "during the outage")
-    await anyio.sleep(3)
-    assert all("database" in str(gateway.problems()) for gateway in gateways)
-    query(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    with outage(stage, postgres):
+        go_on.set()
+        stage.telegram.say(102, "during the outage")
+        await anyio.sleep(3)
+        assert all("database" in str(gateway.problems()) for gateway in gateways)
 
     await stage.shows(101, "Worth the wait.")
     await stage.shows(102, "during the outage")
+
+
+async def test_messages_that_were_given_up_in_an_outage_keep_their_order(stage, postgres):
+    gateway = await stage.start(channel={"busy": "queue"})
+    chat = str(stage.telegram.chat(101).id)
+    messages = [
+        Message(id=text, chat=chat, sender=Sender(id="101", name="Ada"), text=text, direct=True)
+        for text in ("one", "two", "three")
+    ]
+
+    with outage(stage, postgres):
+        with anyio.move_on_after(0.5):  # as when the listener's lease runs out
+            await gateway.inboxes["tg"].store(messages)
+        await anyio.sleep(1)
+
+    await gateway.inboxes["tg"].store(messages)
+    await stage.shows(101, "one", "two", "three")
 
 
 async def test_silent_connections_and_a_read_only_replacement_are_outlasted(
