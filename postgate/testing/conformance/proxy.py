@@ -14,6 +14,7 @@ from aiohttp import WSMsgType, web
 from yarl import URL
 
 HOP_HEADERS = ("connection", "content-length", "keep-alive", "transfer-encoding", "upgrade")
+BROKEN = 1011  # a WebSocket's close code
 
 
 class Request(NamedTuple):
@@ -201,11 +202,13 @@ class Proxy:
         except aiohttp.WSServerHandshakeError as error:
             return web.Response(status=error.status)
         client = web.WebSocketResponse(autoping=False, max_msg_size=0)
-        async with server:
+        try:
             await client.prepare(incoming)
             await asyncio.gather(
                 self._relay(incoming, client, server), self._relay(incoming, server, client)
             )
+        finally:
+            await server.close(code=BROKEN)  # a server may end a session that is closed in order
         return client
 
     async def _relay(self, incoming: web.BaseRequest, source: Any, target: Any) -> None:
@@ -216,7 +219,7 @@ class Proxy:
                     await target.send_frame(bytes(data), frame.type)
         if incoming.protocol not in self._silenced:
             # 1006 stands for a broken connection, and may not be sent.
-            code = source.close_code if source.close_code not in (None, 0, 1006) else 1011
+            code = source.close_code if source.close_code not in (None, 0, 1006) else BROKEN
             await target.close(code=code)
 
 
