@@ -10,7 +10,7 @@ from postgate.domain.errors import PostgateError
 from postgate.domain.inbound import Message, Quote
 from postgate.domain.platform import Destination, Webhook
 from postgate.testing.conformance import open_stage
-from postgate.testing.conformance.proxy import Proxy, Reply
+from postgate.testing.conformance.proxy import HANG, Proxy, Reply
 from tests.harnesses.slack import SlackWebhookHarness, error
 from tests.simulators.slack import fixtures
 from tests.simulators.slack.fixtures import answer
@@ -197,11 +197,24 @@ async def test_catching_up_reads_every_page_and_the_replies_in_older_threads(sta
     assert [message.text for message in reports(stage)] == list("01234567")
 
 
+async def test_a_new_message_does_not_overtake_what_its_chat_missed(stage, sim):
+    await stop(stage, sim)
+    sim.write("D0ADA", "missed")
+    listing = stage.harness.proxy.inject(HANG, when=lambda r: "users.conversations" in r.path)
+    await stage.start()
+    await stage.until(lambda: listing.hits, "catching up to begin")
+    for text in ("new", "newer"):
+        sim.write("D0ADA", text)
+    await stage.hears("newer")
+    assert texts(stage) == ["missed", "new", "newer"]
+
+
 async def test_the_cursor_waits_for_a_throttled_catch_up_but_new_messages_do_not(stage, sim):
     await stop(stage, sim)
     cursor = stage.inbox.cursor
     sim.write("D0ADA", "missed")
-    answer(stage, "conversations.history", stage.harness.throttling(60))
+    for _ in range(2):  # the new message may ask too, before the first refusal is back
+        answer(stage, "conversations.history", stage.harness.throttling(60))
     await stage.start()
     await stage.until(lambda: stage.harness.proxy.requests[-1].path.endswith("history"), "a 429")
     new = sim.write("D0ADA", "new")
@@ -209,6 +222,7 @@ async def test_the_cursor_waits_for_a_throttled_catch_up_but_new_messages_do_not
     assert (texts(stage), stage.inbox.cursor) == (["new"], cursor)
 
     await stop(stage, sim)
+    stage.harness.heal()
     await stage.start()
     await stage.until(lambda: stage.inbox.cursor == new["ts"], "the cursor to move")
     assert texts(stage) == ["new", "missed"]

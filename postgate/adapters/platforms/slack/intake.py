@@ -7,8 +7,10 @@ replica moves it, and only once it has caught up.
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import anyio
 from msgspec import Struct
@@ -17,6 +19,7 @@ from postgate.adapters.platforms.shared.calls import UNSTATED_WAIT_S, Failed
 from postgate.adapters.platforms.slack.api import Api
 from postgate.adapters.platforms.slack.events import Reader
 from postgate.adapters.platforms.slack.messages import PAGE_SIZE, Paged, Posted, page_of
+from postgate.domain.inbound import Inbound
 from postgate.domain.platform import Inbox
 
 T = TypeVar("T")
@@ -24,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_BACKLOG_S = 24 * 3600
 TRIES = 5
+HISTORY_WAIT_S = 2.0  # Slack wants its acknowledgement within 3 s
 # Each has its own scope, and one that is missing would fail a call for all four.
 _KINDS = ("im", "mpim", "private_channel", "public_channel")
 
@@ -42,33 +46,55 @@ class Intake:
         self._reader = reader
         self._newest = "0"
         self._caught_up = False
+        self._since: float | None = None  # while catching up: from when
+        self._read: set[str] = set()  # the chats that new messages need not wait for
+        self._throttled_until = 0.0
+        self._in_order: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     async def take(self, payload: Any, inbox: Inbox) -> dict[str, str] | None:
         """Store it, and return what the acknowledgement should carry."""
         item, ts, reply = self._reader.arrival(payload)
         if item:
+            earlier = await self._overtaken(item.chat) if ts else []
             self._saw(ts or "0")
-            await inbox.store([item], self._newest if self._caught_up and ts else None)
+            await inbox.store([*earlier, item], self._newest if self._caught_up and ts else None)
         return {"text": reply} if reply else None
 
     async def follow(self, inbox: Inbox) -> None:
         """Catch up, then let `take` move the cursor until cancelled. Events must be flowing."""
         cursor = inbox.cursor
         self._saw(cursor or f"{time.time():.6f}")
+        self._since = max(float(cursor), time.time() - MAX_BACKLOG_S) if cursor else None
+        self._read = set()
         try:
-            if cursor is None or await self._catch_up(inbox, cursor):
-                self._caught_up = True
+            if self._since is None or await self._catch_up(inbox, self._since):
+                self._caught_up, self._since = True, None
                 await inbox.store([], self._newest)
             await anyio.sleep_forever()
         finally:
-            self._caught_up = False
+            self._caught_up, self._since = False, None
+
+    async def _overtaken(self, chat: str) -> list[Inbound]:
+        """What a new message would overtake, as its chat has not been caught up with yet."""
+        in_time = anyio.move_on_after(HISTORY_WAIT_S)
+        async with self._in_order.setdefault(chat, anyio.Lock(fast_acquire=True)):
+            throttled = time.monotonic() < self._throttled_until
+            if self._since is None or chat in self._read or throttled:
+                return []
+            self._read.add(chat)
+            with in_time, suppress(Failed):
+                return self._items(chat, [each async for each in self._missed(chat, self._since)])
+            return []
+
+    def _items(self, chat: str, messages: list[Posted]) -> list[Inbound]:
+        in_order = sorted(messages, key=lambda message: float(message.ts))
+        return [item for message in in_order if (item := self._reader.item(chat, message))]
 
     def _saw(self, ts: str) -> None:
         self._newest = max(self._newest, ts, key=float)
 
-    async def _catch_up(self, inbox: Inbox, cursor: str) -> bool:
+    async def _catch_up(self, inbox: Inbox, since: float) -> bool:
         """Whether nothing is left that another try could read."""
-        since = max(float(cursor), time.time() - MAX_BACKLOG_S)
         failures: list[Failed] = []
         async for chat in self._chats(failures):
             missed: dict[str, Posted] = {}
@@ -77,10 +103,10 @@ class Intake:
                     missed[message.ts] = message
             except Failed as failed:
                 failures.append(failed)
-            in_order = sorted(missed, key=float)
-            if items := [item for ts in in_order if (item := self._reader.item(chat, missed[ts]))]:
+            if items := self._items(chat, list(missed.values())):
                 await inbox.store(items)
-                self._saw(in_order[-1])
+                self._saw(max(missed, key=float))
+            self._read.add(chat)
         for reason in {str(failure) for failure in failures}:
             log.warning("Could not read all that was written in Slack meanwhile: %s", reason)
         return all(failure.for_good for failure in failures)
@@ -91,7 +117,7 @@ class Intake:
             cursor: str | None = ""
             while cursor is not None:
                 try:
-                    page = await _patiently(
+                    page = await self._patiently(
                         partial(listing, cursor=cursor, limit=PAGE_SIZE, exclude_archived=True)
                     )
                 except Failed as failed:
@@ -106,7 +132,7 @@ class Intake:
         oldest = f"{since:.6f}" if thread else ""
         cursor = ""
         while True:
-            messages, cursor = await _patiently(
+            messages, cursor = await self._patiently(
                 partial(page_of, self._api, chat, thread, cursor, oldest)
             )
             for message in messages:
@@ -118,14 +144,14 @@ class Intake:
             if not cursor or (not thread and messages and float(messages[-1].ts) <= since):
                 return
 
-
-async def _patiently(read: Callable[[], Awaitable[T]]) -> T:
-    """Raising would close the socket as well, and any large workspace meets the rate limit."""
-    for _ in range(TRIES - 1):
-        try:
-            return await read()
-        except Failed as failed:
-            if failed.for_good:
-                raise
-            await anyio.sleep(failed.wait_s or UNSTATED_WAIT_S)
-    return await read()
+    async def _patiently(self, read: Callable[[], Awaitable[T]]) -> T:
+        """Raising would close the socket as well, and any large workspace meets the rate limit."""
+        for _ in range(TRIES - 1):
+            try:
+                return await read()
+            except Failed as failed:
+                if failed.for_good:
+                    raise
+                self._throttled_until = max(self._throttled_until, time.monotonic() + failed.wait_s)
+                await anyio.sleep(failed.wait_s or UNSTATED_WAIT_S)
+        return await read()

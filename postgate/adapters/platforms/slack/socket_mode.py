@@ -50,7 +50,6 @@ async def serve(url: str, intake: Intake, inbox: Inbox, ping_s: float) -> None:
 
 async def _receive(socket: sockets.Socket, intake: Intake, inbox: Inbox) -> None:
     async def handle(frame: _Frame) -> None:
-        # Nothing is awaited before the store, so order is kept.
         reply = await intake.take(frame.payload, inbox)
         await socket.send_json(
             {"envelope_id": frame.envelope_id, **({"payload": reply} if reply else {})}
