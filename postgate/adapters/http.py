@@ -6,9 +6,9 @@ report a request that the server has read as never sent, which would duplicate m
 
 import urllib.request
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
-from functools import cache, cached_property
-from typing import Any
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from functools import cache, cached_property, lru_cache
+from typing import Any, TypedDict, Unpack
 
 import aiohttp
 import anyio
@@ -26,6 +26,7 @@ MAX_BODY_BYTES = 32 * 1024 * 1024
 # Below the 5 s after which common servers close an idle connection. Reusing one just as it is
 # closed would look like a lost reply.
 KEEP_ALIVE_S = 4.0
+UNBLOCKED_BYTES = 16 * 1024  # a socket takes this much at once, whatever the server does
 
 
 @contextmanager
@@ -64,8 +65,54 @@ class _Reply(httpx.AsyncByteStream):
         self._response.release()
 
 
-class Transport(httpx.AsyncBaseTransport):
-    """Sends each request at most once, and follows no redirect."""
+class Options(TypedDict, total=False):
+    """Give at most one of `json`, `form` and `body`."""
+
+    json: Any
+    form: Mapping[str, Any] | None
+    body: Body | None
+    params: Mapping[str, str | int] | None
+    headers: Mapping[str, str] | None
+
+
+class Http:
+    """Sends each request at most once, and follows no redirect.
+
+    `timeout_s` bounds each silence of the server, not the whole reply. Sending a body may take
+    twice as long. Failures are `httpx.TransportError`s whose text is safe to store.
+    """
+
+    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
+        self._headers = {"user-agent": "postgate", **(headers or {})}
+
+    @asynccontextmanager
+    async def stream(
+        self, method: str, url: str | httpx.URL, *, timeout_s: float, **options: Unpack[Options]
+    ) -> AsyncIterator[httpx.Response]:
+        with as_httpx_errors():
+            response, reply = await self._send(method, url, timeout_s, options)
+        try:
+            yield response
+        finally:
+            reply.release()
+
+    async def fetch(
+        self, method: str, url: str | httpx.URL, *, timeout_s: float, **options: Unpack[Options]
+    ) -> tuple[httpx.Response, bytes]:
+        """Like `stream`, with the whole body read."""
+        with as_httpx_errors():
+            response, reply = await self._send(method, url, timeout_s, options)
+            try:
+                if reply.content.is_eof():  # as most are, it is here already
+                    _check_size(reply.content.total_bytes)
+                    return response, reply.content.read_nowait()
+                return response, await read_body(response)
+            finally:
+                reply.release()
+
+    async def aclose(self) -> None:
+        if "_session" in vars(self):
+            await self._session.close()
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -80,90 +127,63 @@ class Transport(httpx.AsyncBaseTransport):
         session._retry_connection = False
         return session
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url = request.url
-        silence_s = request.extensions["timeout"]["read"]
+    async def _send(
+        self, method: str, url: str | httpx.URL, timeout_s: float, options: Options
+    ) -> tuple[httpx.Response, aiohttp.ClientResponse]:
+        params, form = options.get("params"), options.get("form")
+        if params is None and form is None:
+            request, address, proxy = _plain_target(method, url)
+        else:
+            request, address, proxy = _target(httpx.Request(method, url, params=params, data=form))
+        data, headers = _payload(request, options)
         # aiohttp's read timeout starts once the request is written, which may be never.
-        with as_httpx_errors(), anyio.fail_after(CONNECT_TIMEOUT_S + 2 * silence_s):
-            response = await self._session.request(
-                request.method,
-                URL(str(url), encoded=True),
-                headers=request.headers.multi_items(),
-                data=request.extensions.get("chunks") or request.content or None,
+        unblocked = isinstance(data, bytes) and len(data) <= UNBLOCKED_BYTES
+        with nullcontext() if unblocked else anyio.fail_after(CONNECT_TIMEOUT_S + 2 * timeout_s):
+            reply = await self._session.request(
+                method,
+                address,
+                headers={**self._headers, **headers, **(options.get("headers") or {})},
+                data=data or None,
                 allow_redirects=False,
-                proxy=proxy_for(url.scheme, url.host),
-                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=silence_s),
+                proxy=proxy,
+                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=timeout_s),
             )
-        return httpx.Response(
-            response.status, headers=response.raw_headers, stream=_Reply(response), request=request
+        response = httpx.Response(
+            reply.status, headers=reply.raw_headers, stream=_Reply(reply), request=request
         )
-
-    async def aclose(self) -> None:
-        if "_session" in vars(self):
-            await self._session.close()
+        return response, reply
 
 
-class Http:
-    """Calls the transport directly: httpx's client costs as much again, and logs every URL.
+def _target(request: httpx.Request) -> tuple[httpx.Request, URL, str | None]:
+    url = request.url
+    return request, URL(str(url), encoded=True), proxy_for(url.scheme, url.host)
 
-    Failures are `httpx.TransportError`s whose text is safe to store.
-    """
 
-    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
-        self._headers = {"user-agent": "postgate", **(headers or {})}
-        self._transport = Transport()
+@lru_cache(maxsize=1024)  # parsing a URL costs nearly as much as making the call
+def _plain_target(method: str, url: str | httpx.URL) -> tuple[httpx.Request, URL, str | None]:
+    return _target(httpx.Request(method, url))
 
-    @asynccontextmanager
-    async def stream(
-        self,
-        method: str,
-        url: str | httpx.URL,
-        *,
-        timeout_s: float,
-        json: Any = None,
-        form: Mapping[str, Any] | None = None,
-        body: Body | None = None,
-        params: Mapping[str, str | int] | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> AsyncIterator[httpx.Response]:
-        """Give at most one of `json`, `form` and `body`.
 
-        `timeout_s` bounds each silence of the server, not the whole reply. Sending a body may take
-        twice as long.
-        """
-        body_headers = {} if json is None else {"content-type": "application/json"}
-        if body:
-            body_headers = {"content-type": body.media_type, "content-length": str(body.size)}
-        request = httpx.Request(
-            method,
-            url,
-            params=params,
-            headers={**self._headers, **body_headers, **(headers or {})},
-            content=None if json is None else msgspec.json.encode(json),
-            data=form,
-            extensions={"timeout": {"read": timeout_s}, "chunks": body and body.chunks()},
-        )
-        response = await self._transport.handle_async_request(request)
-        try:
-            yield response
-        finally:
-            await response.aclose()
-
-    async def fetch(
-        self, method: str, url: str | httpx.URL, **options: Any
-    ) -> tuple[httpx.Response, bytes]:
-        """Like `stream`, with the whole body read."""
-        async with self.stream(method, url, **options) as response:
-            return response, await read_body(response)
-
-    async def aclose(self) -> None:
-        await self._transport.aclose()
+def _payload(
+    request: httpx.Request, options: Options
+) -> tuple[bytes | AsyncIterator[bytes], dict[str, str]]:
+    if (json := options.get("json")) is not None:
+        return msgspec.json.encode(json), {"content-type": "application/json"}
+    if body := options.get("body"):
+        return body.chunks(), {"content-type": body.media_type, "content-length": str(body.size)}
+    if request.content:
+        return request.content, {"content-type": request.headers["content-type"]}
+    return b"", {}
 
 
 async def read_body(response: httpx.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise httpx.ReadError(f"the reply is longer than {MAX_BODY_BYTES} bytes")
+        _check_size(len(body))
     return bytes(body)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise httpx.ReadError(f"the reply is longer than {MAX_BODY_BYTES} bytes")

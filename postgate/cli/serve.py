@@ -1,5 +1,6 @@
 """The commands that keep running."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -33,6 +34,8 @@ def worker(config: Config = None) -> None:
 
 def _serve(config: Path | None, *, demo: bool, intake: bool, worker: bool) -> NoReturn:
     signals = Signals()  # before the imports, which take a while
+    # httpx would load its own command line, with Rich and Pygments: 8 MB that are never used.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from postgate import serving
 
     serving.serve(config, signals, demo=demo, intake=intake, worker=worker)
