@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from alembic import command
 
+from postgate.app import open_log
+from postgate.settings import parse_settings
 from postgate.store import embedded
 from postgate.store.schema import alembic_config
 from tests.postgres import create_database, drop_database
@@ -51,6 +53,12 @@ def database_url(postgres, migrated_template):
     url = create_database(postgres, migrated_template)
     yield url
     drop_database(url)
+
+
+@pytest.fixture
+async def log(database_url):
+    async with open_log(parse_settings({"database_url": database_url})) as opened:
+        yield opened
 
 
 @pytest.fixture

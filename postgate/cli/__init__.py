@@ -8,12 +8,12 @@ import sys
 
 import typer
 
-from postgate.cli import audit, database, health, pair, send, serve, sessions, setup, verbs
+from postgate.cli import audit, database, erase, health, pair, send, serve, sessions, setup, verbs
 from postgate.cli.options import ERROR, group
 from postgate.domain.errors import PostgateError
 
 app = group("A gateway between chat platforms and AI agents that shows every answer once.")
-for module in (setup, serve, sessions, health, send, audit, verbs, pair, database):
+for module in (setup, serve, sessions, health, send, audit, verbs, erase, pair, database):
     app.add_typer(module.commands)
 
 

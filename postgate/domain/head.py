@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
 from postgate.domain import events as e
@@ -41,7 +41,9 @@ def evolve(head: Head, record: e.Record) -> Head:
         case e.RetryAsked():
             return _with_waiting(head, event.thread, event.messages)
         case e.WaitingCancelled():
-            return _with_thread(head, event.thread, Thread(head.thread(event.thread).turn))
+            thread = head.thread(event.thread)
+            rest = tuple(each for each in thread.waiting if event.sender not in (None, each.sender))
+            return _with_thread(head, event.thread, Thread(thread.turn, rest))
         case e.TurnStarted():
             rest = head.thread(event.thread).waiting[len(event.messages) :]
             return _with_thread(head, event.thread, Thread(event.turn, rest))
@@ -63,6 +65,8 @@ def evolve(head: Head, record: e.Record) -> Head:
         case e.ChannelResumed() if head.paused_at:
             holds = _with_hold(head.holds, (head.paused_at, record.at))
             return replace(head, paused_at=None, holds=holds)
+        case e.HistoryRemoved():
+            return convert(event.head, Head)
     return head
 
 

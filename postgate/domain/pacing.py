@@ -14,6 +14,7 @@ class Lane(Struct, frozen=True, omit_defaults=True):
     typed_at: float = 0.0
     context: str = ""  # the platform's latest Message.context
     keyed: tuple[str, str] = ("", "")  # the latest create's key and context, for its repeats
+    purges: int = 0  # how often something was deleted, which a copy in memory may still hold
     # The planners' word on when to look again. It holds only until the next event.
     send_after: float = 0.0
     turn_after: float = 0.0

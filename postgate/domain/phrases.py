@@ -11,6 +11,7 @@ INTERRUPTED = (
 )
 UNREACHABLE = "Sorry, I cannot reach the agent right now. I will answer as soon as it is back."
 EXPIRED = "Some earlier answers could not be delivered in time. Please ask again if you need them."
+ERASED = "This conversation has been reset, so I stopped. Please ask again if you need to."
 
 FILE_UNREAD = "I could not read the file {name}: {why}."
 FILE_UNSENT = "I could not attach the file {name}: {why}."

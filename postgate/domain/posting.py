@@ -79,7 +79,7 @@ def tell_once(chat: Chat, thread: str, topic: str, text: str, within_s: float) -
 def operate(chat: Chat, id: str, verb: Verb, by: str) -> bool:
     """Apply an operator's verb, and say whether it applied to a post in this state."""
     post = chat.post(id)
-    if post.final and post.converged:
+    if (post.final and post.converged) or (post.erased and verb != "cancel"):
         return False
     match verb:
         case "retry":

@@ -30,6 +30,7 @@ from postgate.outbox.channel import Channel
 from postgate.outbox.worker import Worker
 from postgate.store.log import Log
 from postgate.store.membership import ChannelStatus, Membership, Status
+from postgate.store.purging import forget_what_is_erased
 from postgate.store.requests import record_channels
 from postgate.store.wakeups import Wakeups, hint
 
@@ -91,6 +92,7 @@ class Gateway:
         sending = (self.mover.run, self.client.run)
         for service in (self.log.run, self._beat, self.wakeups.run, *sending):
             self._tasks.start_soon(service)
+        self._tasks.start_soon(forget_what_is_erased, self.log)
         if self.runner:
             self._tasks.start_soon(self.runner.run)
             for seat in self.seats.values():

@@ -9,7 +9,7 @@ from postgate.projections import listing
 from postgate.projections.finding import is_turn
 from postgate.projections.views import PostInfo, TurnInfo, of_tenant, spoken
 from postgate.store.database import Database
-from postgate.store.tables import requests
+from postgate.store.tables import request_keys, requests
 
 _LAST_WORDS = {"notice": "the notice that says so", "fragment": "the unfinished answer"}
 
@@ -68,6 +68,12 @@ async def _of_post_or_request(database: Database, tenant: str | None, id: str) -
     if unmoved and (unmoved[0].revises or not post):
         reason = f"no gateway with channel {unmoved[0].channel} has taken the request yet"
         return Verdict(id, False, "pending", reason, [], None, post)
+    removed = select(request_keys.c.removed_as).where(
+        request_keys.c.post_id == storable(id), of_tenant(request_keys, tenant)
+    )
+    if not post and (rows := await database.rows(removed.limit(1))) and (state := rows[0][0]):
+        notes = ["It is no longer stored: it was erased, or removed by retention."]
+        return Verdict(id, state == "delivered", state, "", notes, None, None)
     post = post or await listing.posts.get(database, tenant, id)
     turn = await listing.turns.get(database, tenant, post.turn_id) if post.turn_id else None
     file = next((each for each in found if each.state != "delivered"), None)

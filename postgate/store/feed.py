@@ -1,4 +1,4 @@
-"""Reading a chat's stream. Its numbers have no gaps, so a reader needs only its own position."""
+"""Reading a chat's stream. It is committed in order, so a reader needs only its own position."""
 
 from collections.abc import AsyncGenerator
 
@@ -58,6 +58,7 @@ async def follow(log: Log, ref: ChatRef, after: int = 0) -> AsyncGenerator[list[
         while True:
             while newest <= after:
                 await moved.wait()
+            end = min(newest, after + PAGE)  # retention may have emptied the page
             records = await log.database.insist(lambda: read_records(log.database, ref.id, after))  # noqa: B023
-            after = records[-1].seq if records else newest
+            after = records[-1].seq if records else end
             yield records

@@ -90,6 +90,15 @@ class Log:
     def watched(self) -> list[Slot]:
         return list(self._watched.values())
 
+    def forget(self) -> None:
+        """Drop every chat from memory. Those that are in use are read again."""
+        for slot in list(self._slots.values()):
+            if slot.busy or slot.watchers or slot in self._ready:
+                slot.forgotten = slot.stale = True
+                self._schedule(slot)
+            else:
+                del self._slots[slot.ref.id]
+
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
@@ -182,6 +191,9 @@ class Log:
     async def _load(self, slots: list[Slot]) -> None:
         if not slots:
             return
+        for slot in slots:
+            if slot.forgotten:
+                slot.chat, slot.agenda, slot.forgotten = None, None, False
         asked = [loading.ask(slot.ref, slot.chat, slot.wanted, slot.keys) for slot in slots]
         for slot in slots:
             slot.stale, slot.fresh = False, True
@@ -190,7 +202,9 @@ class Log:
         for slot, question in zip(slots, asked, strict=True):
             loaded = by_id.get(slot.ref.id)
             version = loaded.version if loaded else 0
-            if version < slot.version and slot.chat:  # the database has been restored
+            purges = loaded.lane.purges if loaded else 0
+            # The database has been restored, or some of the chat has been deleted.
+            if slot.chat and (version < slot.version or purges != slot.chat.lane.purges):
                 slot.chat, slot.stale, slot.newest = None, True, 0
                 continue
             slot.chat = loading.caught_up(slot.ref, slot.chat, question, loaded)

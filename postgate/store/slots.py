@@ -74,6 +74,7 @@ class Slot:
     agenda: tuple[Entry, ...] | None = None  # as this process last stored it
     newest: int = 0  # the highest version that it has heard of
     stale: bool = False
+    forgotten: bool = False  # to be read from its start
     fresh: bool = False  # read after every waiting change was asked for
     wanted: set[str] = field(default_factory=set)
     keys: set[Key] = field(default_factory=set)

@@ -5,6 +5,7 @@ from postgate.domain import posting
 from postgate.gateway import verbs
 from postgate.projections import rebuild as rebuilding
 from postgate.projections.rebuild import rebuild
+from tests.data import projections
 from tests.simulators.model import Http, Tool
 from tests.simulators.telegram.faults import Flood
 from tests.stage import until
@@ -20,12 +21,6 @@ INSERT INTO postgate.outbox VALUES ('p_stray', gen_random_uuid(), 0, 0);
 UPDATE postgate.agenda SET due_at = 4e9;
 UPDATE postgate.chats SET head = '{"threads": 7}', not_before = now()
 """
-
-
-def projections(stage):
-    tables = ("post_states", "turn_states", "outbox")
-    heads = stage.sql("SELECT id, head, not_before FROM postgate.chats WHERE chat <> '' ORDER BY 1")
-    return [heads, *(stage.sql(f"SELECT * FROM postgate.{name} ORDER BY 1") for name in tables)]
 
 
 @pytest.mark.parametrize("damage", [EMPTY, CORRUPT], ids=["emptied", "corrupted"])

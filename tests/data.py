@@ -1,0 +1,22 @@
+"""Looking at all that a database holds."""
+
+from postgate.projections.rebuild import rebuild
+from postgate.store.tables import metadata
+
+
+def stored(stage):
+    """Every row of every table, as text."""
+    rows = (f"SELECT t::text FROM {name} t" for name in metadata.tables)
+    return str(stage.sql(" UNION ALL ".join(rows)))
+
+
+def projections(stage):
+    tables = ("post_states", "turn_states", "outbox")
+    heads = stage.sql("SELECT id, head, not_before FROM postgate.chats WHERE chat <> '' ORDER BY 1")
+    return [heads, *(stage.sql(f"SELECT * FROM postgate.{name} ORDER BY 1") for name in tables)]
+
+
+async def rebuilds_identically(stage, log):
+    before = projections(stage)
+    await rebuild(log, "a test")
+    assert projections(stage) == before
