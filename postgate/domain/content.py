@@ -52,6 +52,7 @@ class TextLimit(NamedTuple):
     size: int
     measure: Callable[[Content], int]
     spans: int = 1_000
+    one_line: bool = False  # each line of a text becomes a message of its own
 
 
 # Holds a message's place while an unknown send is settled. The ellipsis is followed by an

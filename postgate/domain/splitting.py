@@ -40,6 +40,8 @@ def split(content: Content, limit: TextLimit) -> list[Content]:
 
 
 def _fits(content: Content, limit: TextLimit) -> bool:
+    if limit.one_line and "\n" in content.text:
+        return False
     return len(content.spans) <= limit.spans and limit.measure(content) <= limit.size
 
 

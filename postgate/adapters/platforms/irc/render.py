@@ -34,9 +34,6 @@ def line_of(content: Content) -> str:
     return ZERO_WIDTH_SPACE + line if line.startswith(("!", ".")) else line or ZERO_WIDTH_SPACE
 
 
-def _measure(content: Content) -> int:
-    """A line break never fits, so each line becomes a part that is accounted for by itself."""
-    return len(line_of(content).encode()) + LIMIT.size * content.text.count("\n")
-
-
-LIMIT: TextLimit = TextLimit(room_for("#" * MAX_TARGET_BYTES), _measure)
+LIMIT = TextLimit(
+    room_for("#" * MAX_TARGET_BYTES), lambda content: len(line_of(content).encode()), one_line=True
+)

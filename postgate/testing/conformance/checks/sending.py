@@ -6,6 +6,7 @@ from collections.abc import Callable
 from postgate.domain.commands import MENU
 from postgate.domain.content import PLACEHOLDER, Button, Content, Span, Style
 from postgate.domain.inbound import Press
+from postgate.domain.layout import CUT_MARK, REPEAT_MARK
 from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unknown
 from postgate.domain.platform import CanAcknowledge
 from postgate.testing.conformance.checks.needs import check
@@ -53,6 +54,12 @@ async def messages_show_in_order_in_their_own_chat(stage: Stage) -> None:
     assert len(ids) == 2
     await stage.shows(one, "café 😀", "café 😀", "two\nlines")
     await stage.shows(other, "中文")
+
+
+@check()
+async def the_limit_leaves_room_beside_the_gateways_marks(stage: Stage) -> None:
+    limit = stage.adapter.abilities.text
+    assert limit.measure(Content(REPEAT_MARK + CUT_MARK)) < limit.size / 2
 
 
 @check()
