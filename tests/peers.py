@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -50,6 +51,22 @@ def conda_program(name: str, *specs: str) -> Path:
     with ThreadPoolExecutor() as pool:
         made = pool.submit(_installed, name, sorted(specs), name, lambda at: anyio.run(install, at))
         return made.result()
+
+
+def node_with(name: str, *packages: str) -> Path:
+    """A node that can `require` these pinned npm packages, kept like a `peer_environment`."""
+    node = conda_program("node", "nodejs >=24")
+
+    def install(folder: Path) -> None:
+        npm = [node, node.with_name("npm"), "install", "--ignore-scripts", "--prefix", folder]
+        subprocess.run([*npm, *packages], check=True)
+        modules, program = shlex.quote(str(folder / "node_modules")), shlex.quote(str(node))
+        launcher = folder / "bin/node"
+        launcher.parent.mkdir(exist_ok=True)
+        launcher.write_text(f'#!/bin/sh\nNODE_PATH={modules} exec {program} "$@"\n')
+        launcher.chmod(0o755)
+
+    return _installed(name, sorted(packages), "node", install)
 
 
 def _installed(name: str, recipe: object, program: str, install: Callable[[Path], None]) -> Path:
