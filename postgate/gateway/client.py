@@ -135,10 +135,9 @@ class Client:
             raise PostgateError("The client is closed. Use it inside its `async with`.")
         answer = await self._batcher.ask(asked)
         tries = int(TIMEOUT_S / BUSY_RETRY_S)
-        while answer.problem == "busy":  # apart from the others, whom it would hold up
-            if not (tries := tries - 1):
-                raise Unreachable("A transaction that is still open is using the key.")
+        while answer.problem == "busy" and (tries := tries - 1):
             await anyio.sleep(BUSY_RETRY_S)
+            # Apart from the others, whom it would hold up.
             [answer] = await requests.send_all(self._database, [asked])
         return answer
 

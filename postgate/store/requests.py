@@ -8,6 +8,7 @@ from sqlalchemy import exists, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from postgate.domain.content import File
+from postgate.domain.errors import Unreachable
 from postgate.domain.policy import ChannelSettings
 from postgate.domain.requests import (
     CALLBACK,
@@ -21,7 +22,12 @@ from postgate.domain.text import storable
 from postgate.store.database import Database
 from postgate.store.tables import callbacks, channels, files, processes
 
-_ERRORS = {"invalid": BadRequest, "unknown": UnknownTarget, "conflict": KeyConflict}
+_ERRORS = {
+    "invalid": BadRequest,
+    "unknown": UnknownTarget,
+    "conflict": KeyConflict,
+    "busy": Unreachable,
+}
 _FAR_S = 1e9  # later than is allowed, and earlier than Postgres's last date
 
 

@@ -137,7 +137,7 @@ BEGIN
     RETURN (SELECT json_agg(postgate.add_request(asked)) FROM jsonb_array_elements(batch) asked);
 EXCEPTION WHEN lock_not_available THEN
     IF jsonb_array_length(batch) = 1 THEN
-        RETURN '[{"problem": "busy"}]';
+        RETURN '[{"problem": "busy", "message": "A transaction that is still open uses the key."}]';
     END IF;
     RETURN (
         SELECT json_agg(postgate.send_all(jsonb_build_array(request)) -> 0)

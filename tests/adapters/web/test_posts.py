@@ -2,8 +2,10 @@ import base64
 from datetime import UTC, datetime, timedelta
 
 import anyio
+import psycopg
 import pytest
 
+from postgate import enqueue
 from postgate.adapters.web.posts import MAX_POST_BYTES
 from postgate.store.files import CHUNK_BYTES
 from tests.commands import Commands
@@ -168,6 +170,19 @@ async def test_a_key_with_other_content_is_a_conflict(api, stage):
         reply = await api.post("/v1/posts", json=HELLO | change, headers=keyed("k"))
         assert (reply.status_code, id in reply.text) == (409, True)
     await nothing_else_was_sent(api, stage, "hello")
+
+
+async def test_a_key_that_an_open_transaction_keeps_is_503_and_stores_nothing(
+    api, stage, monkeypatch
+):
+    monkeypatch.setattr("postgate.gateway.client.TIMEOUT_S", 0.5)
+    post = HELLO | {"files": [attached("a.txt", b"a")]}
+    with psycopg.connect(stage.database_url) as connection:
+        enqueue(connection, "tg:101", "slow", key="k")
+        reply = await api.post("/v1/posts", json=post, headers=keyed("k"))
+    assert (reply.status_code, "still open" in reply.text) == (503, True)
+    await nothing_else_was_sent(api, stage, "slow")
+    assert not stage.sql("SELECT 1 FROM postgate.files")
 
 
 @pytest.mark.parametrize(
