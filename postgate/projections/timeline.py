@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import any_, select, union_all
 
 from postgate.domain import events as e
@@ -27,6 +28,9 @@ class Entry(Struct, frozen=True):
     summary: str
     text: str = ""  # what a person or an agent wrote
     attempt: AttemptInfo | None = None
+    result: str = ""  # of an attempt that has ended, in words
+    until: datetime | None = None  # of a flood wait
+    by: str = ""  # who decided it, if a person did
 
 
 class Shown(Struct, frozen=True):
@@ -73,7 +77,9 @@ def entry_of(record: e.Record) -> Entry:
     at = datetime.fromtimestamp(record.at, UTC)
     words = () if isinstance(event, e.PostRevised) else (body.name, body.text)
     text = ": ".join(filter(None, (*words, *(f"[file {file.name}]" for file in body.files))))
-    return Entry(record.seq, at, type(event).__name__, event.subject, wording.describe(event), text)
+    until = datetime.fromtimestamp(event.until, UTC) if type(event) is e.FloodWaitImposed else None
+    name, summary, by = type(event).__name__, wording.describe(event), getattr(event, "by", "")
+    return Entry(record.seq, at, name, event.subject, summary, text, until=until, by=by)
 
 
 async def _records(
@@ -113,8 +119,11 @@ def _entries(records: list[e.Record], attempts: list[AttemptInfo]) -> list[Entry
         entry = entry_of(record)
         if isinstance(event, e.AttemptStarted):
             key = (event.post, event.number)
-            summary = _attempt_summary(record.at, event, ends.get(key))
-            entry = Entry(entry.seq, entry.at, "Attempt", event.post, summary, "", known.get(key))
+            summary = _attempt_summary(record.at, event, end := ends.get(key))
+            result = wording.describe_result(end[1].result) if end else ""
+            entry = replace(
+                entry, type="Attempt", summary=summary, attempt=known.get(key), result=result
+            )
         entries.append(entry)
     return entries
 

@@ -17,4 +17,8 @@ def page(path: str, file: str) -> Route:
     return Route(path, serve)
 
 
-routes = [page("/", "chat.html"), Mount("/static", StaticFiles(directory=STATIC))]
+routes = [
+    page("/", "chat.html"),
+    *(page(path, "console.html") for path in ("/overview", "/deliveries", "/deliveries/{id}")),
+    Mount("/static", StaticFiles(directory=STATIC)),
+]

@@ -1,6 +1,6 @@
 // What every page shares: building elements, calling the server, the top bar and signing in.
 
-const PAGES = [["Chat", "/"]];
+const PAGES = [["Overview", "/overview"], ["Deliveries", "/deliveries"], ["Chat", "/"]];
 
 /** An element. Children that are strings become text, never markup. */
 export function el(tag, properties = {}, ...children) {
