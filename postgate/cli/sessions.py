@@ -1,5 +1,6 @@
 """Talking to an agent from this machine: the terminal chat, and the protocol under it."""
 
+import shlex
 import sys
 from typing import Annotated
 
@@ -50,7 +51,7 @@ async def chat(
         if not error.explained:
             raise
         raise typer.Exit(ERROR) from None
-    return typer.echo(" ".join(["To go on later: postgate chat", *options, "--resume", id]))
+    return typer.echo(f"To go on later: postgate chat {shlex.join([*options, '--resume', id])}")
 
 
 @commands.command()

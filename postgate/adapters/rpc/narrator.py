@@ -4,6 +4,7 @@ from postgate.adapters.rpc.wire import Event, Json
 from postgate.domain import events as e
 
 STATUS = {"answered": "complete", "silent": "complete", "stopped": "interrupted", "failed": "error"}
+DROPPED = "The queued messages were dropped."
 REFUSED = "The message was not taken, since the tenant is over a limit."
 
 
@@ -48,6 +49,8 @@ class Narrator:
                 return [Event("request.closed", closed)]
             case e.DecisionRefused():
                 return list(self.requests.values())  # its client thinks that it has answered
+            case e.WaitingCancelled():
+                return [_notice(DROPPED)]
             case e.TurnEnded():
                 return self._end_step(record) + self._complete(event)
         return []

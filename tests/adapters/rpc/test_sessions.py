@@ -52,11 +52,21 @@ async def test_sessions_are_listed_resumed_and_branched_after_a_restart(sites):
         stored = created["stored_session_id"]
         [listed] = (await peer.call("session.list"))["sessions"]
         assert listed.pop("started_at") > 0
-        assert listed == dict(id=stored, title="Cats", preview="hi", message_count=4, source="rpc")
+        assert listed == {
+            "id": stored,
+            "title": "Cats",
+            "preview": "hi",
+            "message_count": 4,
+            "source": "rpc",
+        }
         assert await peer.refusal("session.history", session_id=created["session_id"]) == 4001
 
         resumed = await peer.call("session.resume", session_id="Cats")
-        assert (resumed["resumed"], resumed["status"], resumed["inflight"]) == (stored, "idle", None)
+        assert (resumed["resumed"], resumed["status"], resumed["inflight"]) == (
+            stored,
+            "idle",
+            None,
+        )
         assert [row["text"] for row in resumed["messages"]] == ["hi", "hello", "one", "echo one"]
         parent = resumed["session_id"]
         assert (await peer.call("session.resume", session_id=stored))["session_id"] == parent
@@ -89,6 +99,7 @@ async def test_interrupt_keeps_the_fragment_and_drops_what_is_queued(peer):
     await peer.next("message.delta")
     assert await peer.submit(session, "never") == "queued"
     assert await peer.call("session.interrupt", session_id=session) == {"status": "interrupted"}
+    assert (await peer.next("status.update"))["text"] == "The queued messages were dropped."
     complete = await peer.next("message.complete")
     assert complete["status"] == "interrupted"
     assert complete["text"].startswith("Half an answer")

@@ -103,6 +103,13 @@ async def test_a_whole_conversation_in_a_terminal(chat):
         assert await terminal.process.wait() == 2
 
 
+async def test_ctrl_c_right_behind_a_message_stops_it(chat):
+    async with chat() as terminal:
+        await terminal.shows(r"postgate · main[\s\S]*›$")
+        terminal.type("hang\r\x03")
+        await terminal.shows(r"(Stopped\.|\(stopped\)|were dropped\.)\s+›$")
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_streamed_markdown_ends_up_as_it_would_look_whole(newline):
     text = "# Title\n\nOne <b>\n\n1. a\n\n2. b\n\n```sh\nx\n\ny\n```\n\n|a|\n|-|\n|b|\n\nEnd"

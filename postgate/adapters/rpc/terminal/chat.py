@@ -29,6 +29,7 @@ class Chat:
         self.view = View()
         self.screen = Screen(self.view, history, self._on_line, self._on_interrupt)
         self._client, self._tasks = client, tasks
+        self._awaiting_turn = False  # a prompt was sent, and its turn has not begun
         self._call = partial(client.call, session_id=session["session_id"])
         self.view.note(f"postgate · {session['info']['model']}\n{KEYS}")
         self.view.recall(session)
@@ -49,6 +50,7 @@ class Chat:
     async def _listen(self) -> None:
         async for event in self._client.events:
             self.view.apply(event["type"], event.get("payload", {}))
+            self._awaiting_turn &= event["type"] not in ("message.start", "error")
             self.screen.changed.set()
         self.screen.leave()
 
@@ -61,6 +63,7 @@ class Chat:
             self._send("slash.exec", command=text)
         elif request is None:
             self.view.said(text)
+            self._awaiting_turn = True
             self._send("prompt.submit", text=text)
         elif "question" in request:
             numbered = {str(n): choice for n, choice in enumerate(request["choices"] or (), 1)}
@@ -73,7 +76,8 @@ class Chat:
         self.screen.changed.set()
 
     def _on_interrupt(self) -> None:
-        if self.view.running:
+        if self.view.running or self._awaiting_turn:
+            self._awaiting_turn = False
             self._send("session.interrupt")
         else:
             self.note("Nothing is running. Ctrl+D leaves.")
