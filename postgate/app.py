@@ -18,6 +18,7 @@ from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments, Transcribe
 from postgate.gateway.facts import Observer
 from postgate.gateway.gateway import Gateway
+from postgate.gateway.retention import Retention
 from postgate.masking import masker
 from postgate.outbox.channel import Channel
 from postgate.settings import Settings
@@ -78,7 +79,7 @@ async def open_gateway(
         observers = [journal.write, *_tracers(settings, stack)]
         gateway = Gateway(
             Log(database),
-            await stack.enter_async_context(background()),
+            tasks := await stack.enter_async_context(background()),
             channels=channels,
             session_channels=_session_channels(settings),
             seats=seats,
@@ -91,7 +92,14 @@ async def open_gateway(
         )
         gateway.observers += observers
         await gateway.start()
+        if retention := retention_of(settings):
+            tasks.start_soon(retention.run, database, gateway.membership)
         yield gateway
+
+
+def retention_of(settings: Settings) -> Retention:
+    by_tenant = {name: each.retention_days for name, each in settings.tenants.items()}
+    return Retention(settings.retention_days, by_tenant)
 
 
 async def _callback_channels(settings: Settings, database: Database) -> dict[str, Channel]:

@@ -1,4 +1,4 @@
-"""Looking at all that a database holds."""
+"""Filling a database, and looking at all that it holds."""
 
 from postgate.projections.rebuild import rebuild
 from postgate.store.tables import metadata
@@ -20,3 +20,11 @@ async def rebuilds_identically(stage, log):
     before = projections(stage)
     await rebuild(log, "a test")
     assert projections(stage) == before
+
+
+async def exchange(stage, chat, question, *script, **details):
+    count = sum(turn.delivered for turn in stage.turns())
+    stage.model.next(*script)
+    message = stage.telegram.say(chat, question, **details)
+    await stage.delivered(count + 1)
+    return message

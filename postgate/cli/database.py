@@ -4,10 +4,13 @@ from typing import Annotated
 
 import typer
 
+from postgate.cli import backups
 from postgate.cli.options import Config, asynchronous, group, operator, settings_from
+from postgate.domain.errors import Misconfigured
 
 commands = typer.Typer()
-db = group("Manage the embedded Postgres.")
+db = group("Back up, restore or move the database, and stop the embedded Postgres.")
+db.add_typer(backups.commands)
 commands.add_typer(db, name="db")
 
 
@@ -43,6 +46,22 @@ async def rebuild(config: Config = None) -> None:
         with progress_bar("Replaying events") as progress:
             count = await rebuild(log, operator(), progress)
     typer.echo(f"Rebuilt the projections of {counted(count, 'stream')}.")
+
+
+@commands.command()
+@asynchronous
+async def prune(config: Config = None) -> None:
+    """Remove what is older than retention_days now. Running gateways do so every hour."""
+    from postgate.app import open_database, retention_of
+    from postgate.cli.output import counted, progress_bar
+
+    settings = settings_from(config)
+    if not (retention := retention_of(settings)):
+        raise Misconfigured("Everything is kept. Set retention_days to have old turns removed.")
+    async with open_database(settings) as database:
+        with progress_bar("Going through chats") as progress:
+            removed = await retention.apply(database, progress)
+    typer.echo(f"Removed {counted(removed.turns, 'turn')} and {counted(removed.posts, 'post')}.")
 
 
 @db.command()

@@ -4,7 +4,16 @@ from msgspec.structs import replace
 
 from postgate.domain import events as e
 from postgate.domain.outcomes import Accepted, Looked, NotSent, Refused, Result, Throttled, Unknown
-from postgate.domain.post import UNKNOWN_ID, WINDOW_CLOSED, Doubt, Part, Post, Revision, Watch
+from postgate.domain.post import (
+    RESTORED,
+    UNKNOWN_ID,
+    WINDOW_CLOSED,
+    Doubt,
+    Part,
+    Post,
+    Revision,
+    Watch,
+)
 
 
 def open_post(record: e.Record, event: e.PostOpened) -> Post:
@@ -26,6 +35,10 @@ def evolve(post: Post, record: e.Record) -> Post:
     post = _apply(post, record)
     if post.bounced and not post.ended and (bounce := post.bounce):
         post = replace(post, ended="failed", reason=bounce)
+    if post.unrecorded_since is not None:
+        # A sweep would take other messages that the log has lost for strays.
+        since = None if post.final and post.converged else post.unrecorded_since
+        post = replace(post, watches=(), unrecorded_since=since)
     settled = bool(post.ended) or (post.final and post.converged)
     if settled == (post.settled_at is None):
         return replace(post, settled_at=record.at if settled else None)
@@ -61,6 +74,9 @@ def _operated(post: Post, record: e.Record) -> Post:
     match event := record.event:
         case e.DoubtSettled():
             return _vouched_for(post, record)
+        case e.PostDoubted():
+            reason = RESTORED if post.unsettled else post.reason
+            return replace(post, unrecorded_since=event.since, doubted_at=record.at, reason=reason)
         case e.PostPaused():
             return replace(post, paused=True, reason=f"paused by {event.by}")
         case e.PostResumed():
@@ -146,7 +162,9 @@ def _create_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: flo
             return replace(post, doubt=doubt)
         case Unknown():
             # A second copy is a doubt of its own, and the first is watched for from here on.
-            doubt = Doubt(attempt, post.attempted_at, at + attempt.quiet_s, resent=resend)
+            restored = attempt.trigger == "restore"
+            began_at = (post.unrecorded_since or 0.0) if restored else post.attempted_at
+            doubt = Doubt(attempt, began_at, at + attempt.quiet_s, resent=resend)
             return replace(_end_doubt(post, at, watch=True), doubt=doubt)
         case Refused(why="markup") if not part.plain:
             return _with_part(post, attempt.part, replace(part, plain=True))

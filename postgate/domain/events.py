@@ -16,7 +16,7 @@ FORMAT = 1
 
 PostKind = Literal["answer", "progress", "prompt", "notice", "file", "message"]
 Action = Literal["create", "placeholder", "edit", "delete", "look"]
-Trigger = Literal["due", "retry", "repeat", "resend", "sweep"]
+Trigger = Literal["due", "retry", "repeat", "resend", "sweep", "restore"]
 TurnOutcome = Literal["answered", "silent", "stopped", "failed"]
 Use = Literal["turn", "command", "answer", "refused"]
 Break = Literal["unreachable", "unstarted", "broke", "crashed", "shutdown"]
@@ -122,6 +122,10 @@ class HistoryRemoved(_Event, frozen=True):
     """Retention has removed earlier events. `head` is what they had all come to."""
 
     head: dict[str, Any]
+
+
+class RestoreNoticed(_Event, frozen=True):
+    sign: str
 
 
 class ShutdownBegan(_Event, frozen=True):
@@ -311,6 +315,12 @@ class PartRetired(_PostEvent, frozen=True):
     part: int
 
 
+class PostDoubted(_PostEvent, frozen=True):
+    """The database was restored from a backup. Any of this post may have been sent `since`."""
+
+    since: float
+
+
 class DoubtDecided(_PostEvent, frozen=True):
     """What follows when no more evidence is to be had.
 
@@ -366,6 +376,7 @@ Event = (
     | ContentErased
     | ErasureFinished
     | HistoryRemoved
+    | RestoreNoticed
     | ShutdownBegan
     | ConversationBegun
     | AgentChosen
@@ -388,6 +399,7 @@ Event = (
     | LateReportNoted
     | ReceiptNoted
     | PartRetired
+    | PostDoubted
     | DoubtDecided
     | DoubtSettled
     | CleanupAbandoned

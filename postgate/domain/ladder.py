@@ -14,10 +14,19 @@ KEY_MARGIN = 0.8
 
 
 def next_rung(
-    doubt: Doubt, means: Means, now: float, me: int, *, wanted: bool, editable: bool
+    doubt: Doubt,
+    means: Means,
+    now: float,
+    me: int,
+    *,
+    wanted: bool,
+    editable: bool,
+    restored: bool = False,
 ) -> Rung | float:
     """The next step, or the time to ask again. Receipts settle a doubt by themselves."""
     keyed = now < doubt.began_at + means.abilities.key_window_s * KEY_MARGIN
+    # The backup knows neither the key of what was sent after it, nor what that was edited into.
+    keyed &= doubt.resent or not restored
     # A key may be bound to credentials, and another process may have been given new ones.
     if keyed and wanted and doubt.attempt.owner == me:
         return "repeat"
@@ -30,11 +39,12 @@ def next_rung(
         return "abandon"
     may_repeat = means.settings.on_unknown == "repeat" or doubt.released
     if doubt.fence:
-        return "fill" if can_look else "fill_marked" if may_repeat else "hold"
+        return "fill" if can_look and not restored else "fill_marked" if may_repeat else "hold"
     if now < doubt.quiet_until:
         return doubt.quiet_until
     if editable:
-        return "placeholder" if may_repeat or (means.find and not doubt.blind) else "hold"
+        provable = means.find and not (doubt.blind or restored)
+        return "placeholder" if may_repeat or provable else "hold"
     if can_look and (doubt.looked_at or 0) < doubt.quiet_until:
         return "look"
     return "resend" if may_repeat and not doubt.resent else "hold"

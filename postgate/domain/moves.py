@@ -6,8 +6,10 @@ from postgate.domain import events as e
 from postgate.domain import ladder, layout
 from postgate.domain.chat import Chat
 from postgate.domain.head import NEVER
+from postgate.domain.ids import attempt_key
 from postgate.domain.means import Means
-from postgate.domain.post import WINDOW_CLOSED, Part, Post, Watch
+from postgate.domain.outcomes import Unknown
+from postgate.domain.post import RESTORED, WINDOW_CLOSED, Part, Post, Watch
 
 KEPT_EDITS = 3
 
@@ -46,7 +48,11 @@ def _settle(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
     digests = _laid_out(chat, post, means)
     wanted = lost.part < len(digests) and not _too_late(post)
     editable = means.rewrites and not post.revisions[-1].file
-    match rung := ladder.next_rung(doubt, means, chat.now, me, wanted=wanted, editable=editable):
+    restored = post.unrecorded_since is not None
+    rung = ladder.next_rung(
+        doubt, means, chat.now, me, wanted=wanted, editable=editable, restored=restored
+    )
+    match rung:
         case "repeat":
             return Move(post.id, "create", lost.part, lost.revision, lost.digest, "", rung, lost)
         case "resend":
@@ -107,7 +113,21 @@ def _create(chat: Chat, move: Move, means: Means) -> Move | float:
     if window_s is not None and heard_at and chat.now > heard_at + window_s:
         chat.record(e.PostEnded(move.post, "expired", WINDOW_CLOSED))
         return NEVER
-    return NEVER if _in_doubt(chat) else move
+    if _in_doubt(chat):
+        return NEVER
+    if chat.post(move.post).unrecorded_since is None:
+        return move
+    _presume_made(chat, move, means)
+    return NEVER
+
+
+def _presume_made(chat: Chat, move: Move, means: Means) -> None:
+    """The call may have been made after the backup, so it stands as one of unknown outcome."""
+    id, number = move.post, chat.post(move.post).attempts + 1
+    key, quiet_s = attempt_key(id, number, chat.now), means.abilities.quiet_s
+    content = (move.part, move.revision, move.digest)
+    chat.record(e.AttemptStarted(id, number, "create", 0, key, quiet_s, *content, "", "restore"))
+    chat.record(e.AttemptEnded(id, number, Unknown(RESTORED)))
 
 
 def _can_edit(post: Post, part: Part, now: float, means: Means) -> bool:

@@ -11,6 +11,10 @@ INTERRUPTED = (
 )
 UNREACHABLE = "Sorry, I cannot reach the agent right now. I will answer as soon as it is back."
 EXPIRED = "Some earlier answers could not be delivered in time. Please ask again if you need them."
+RESTORED = (
+    "I have lost track of your last request, and may have carried it out already, so I have not "
+    "repeated it. Send /retry to run it again. Reference: {reference}"
+)
 ERASED = "This conversation has been reset, so I stopped. Please ask again if you need to."
 
 FILE_UNREAD = "I could not read the file {name}: {why}."

@@ -1,5 +1,6 @@
 """A post: what it should show, what the chat is known to show, and what is in doubt."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ from postgate.domain.events import AttemptStarted, PostKind, PostLaidOut
 State = Literal["pending", "waiting", "in_doubt", "delivered", "failed", "expired", "cancelled"]
 
 WINDOW_CLOSED = "the platform's reply window has closed"
+RESTORED = "the database was restored from a backup, and it may have been sent since"
 UNKNOWN_ID = "(id unknown)"
 
 # Seconds after an unknown attempt at which the chat is checked for its late effects.
@@ -80,7 +82,7 @@ class Watch(Struct, frozen=True):
         return next((time for time in times if time > self.looked_at), None)
 
 
-class Post(Struct, frozen=True, kw_only=True):
+class Post(Struct, frozen=True, kw_only=True, dict=True):
     id: str
     kind: PostKind
     thread: str
@@ -103,6 +105,9 @@ class Post(Struct, frozen=True, kw_only=True):
     litter: tuple[str, ...] = ()  # stray copies and placeholders
     irremovable: tuple[str, ...] = ()
     doubt: Doubt | None = None
+    # After a restore, until it is delivered: since when calls for it may be missing from the log.
+    unrecorded_since: float | None = None
+    doubted_at: float = 0.0
     watches: tuple[Watch, ...] = ()
     echo: str = ""  # the message id that a receipt gave for the call in flight
     bounced: dict[str, str] = field(default_factory=dict)  # message id: why it failed later
@@ -152,7 +157,7 @@ class Post(Struct, frozen=True, kw_only=True):
         ids = (part.message_id for part in self.parts)
         return next((self.bounced[id] for id in ids if id in self.bounced), None)
 
-    @property
+    @cached_property
     def converged(self) -> bool:
         """Whether the chat shows the newest revision, and nothing else, of this post."""
         digests = self.digests
@@ -164,17 +169,21 @@ class Post(Struct, frozen=True, kw_only=True):
         )
 
     @property
+    def in_doubt(self) -> bool:
+        return self.doubt is not None or self.unrecorded_since is not None
+
+    @property
     def state(self) -> State:
         """`pending` reads as `waiting` in the audit while the chat or its channel must wait."""
         if self.final and self.converged:
             return "cancelled" if self.withdrawn else "delivered"
         if self.ended:
             return self.ended
-        if self.doubt:
+        if self.in_doubt:
             return "in_doubt"
         return "waiting" if self.paused else "pending"
 
-    @property
+    @cached_property
     def unsettled(self) -> bool:
         """Whether the outbox owes the chat some of its content."""
         if self.ended or self.paused or (self.doubt and self.doubt.held):
@@ -186,7 +195,7 @@ class Post(Struct, frozen=True, kw_only=True):
         """Answers, prompts and notices go before progress and previews."""
         return self.unsettled and (bool(self.doubt) or (self.final and self.kind != "progress"))
 
-    @property
+    @cached_property
     def queued_at(self) -> float | None:
         """Its place in the outbox, or None if there is nothing to do for it."""
         unsettled = self.unsettled

@@ -1,5 +1,7 @@
 """Recording how a call ended."""
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from postgate.domain import events as e
@@ -28,7 +30,10 @@ def report(chat: Chat, attempt: e.AttemptStarted, result: Result, means: Means) 
         chat.lane = replace(chat.lane, created_at=chat.now)
     elif isinstance(result, Looked):
         # A message that belongs to another post is never adopted or deleted.
-        copies = () if late else tuple(id for id in result.copies if chat.claim(Key("sent", id)))
+        claimed = (id for id in result.copies if chat.claim(Key("sent", id)))
+        # After a restore, a second copy may be that of a post which the log has lost.
+        most = 0 if late else None if post.unrecorded_since is None else 1
+        copies = tuple(islice(claimed, most))
         litter = tuple(id for id in result.litter if chat.claim(Key("sent", id)))
         result = replace(result, copies=copies, litter=litter)
     if late:

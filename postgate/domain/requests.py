@@ -41,6 +41,7 @@ class Request(Struct, frozen=True, array_like=True, gc=False):
     files: tuple[File, ...]
     due_at: float | None
     revises: str | None
+    backed_up_at: float | None = None  # it was restored, and may have gone out since
 
 
 def post_ids(id: str, count: int = MAX_FILES + 1) -> list[str]:
@@ -68,6 +69,8 @@ def move(chat: Chat, request: Request) -> dict[str, int]:
             placed[content.id] = chat.seq
         else:
             posting.revise(chat, id, content)
+        if request.backed_up_at is not None:
+            chat.record(e.PostDoubted(id, request.backed_up_at))
     return placed
 
 

@@ -23,6 +23,7 @@ from postgate.gateway.inbox import ChannelInbox
 from postgate.gateway.limits import TenantLimits
 from postgate.gateway.listener import Listener, Retrying
 from postgate.gateway.mover import Mover
+from postgate.gateway.restores import Restores
 from postgate.gateway.runner import Runner
 from postgate.gateway.shutdown import shutdown_context
 from postgate.outbox.breaker import explain
@@ -85,8 +86,10 @@ class Gateway:
         self._heartbeat = anyio.CancelScope()
         self.membership.status = self.status
         self.membership.on_orphan = self._take_over
+        self.membership.on_new_origin = Restores(chat_log).check
 
     async def start(self) -> None:
+        await self.membership.on_new_origin()  # first, since a recovery ends every epoch
         await self.membership.beat()
         await record_channels(self.log.database, {n: c.settings for n, c in self.channels.items()})
         sending = (self.mover.run, self.client.run)

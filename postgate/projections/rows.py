@@ -108,7 +108,7 @@ def _post_row(chat_id: str, post: Post) -> PostRow:
         kind=post.kind,
         state=state,
         reason="withdrawn" if state == "cancelled" and post.withdrawn else reason,
-        in_doubt=post.doubt is not None,
+        in_doubt=post.in_doubt,
         possible_repeat=any(part.marked for part in post.parts),
         receipt=post.receipt,
         attempts=post.attempts,

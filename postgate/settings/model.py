@@ -69,6 +69,7 @@ def _host(text: str) -> str:
 
 
 Token = Annotated[SecretStr, AfterValidator(_token)]
+Days = Annotated[float, Field(gt=0, le=36_500)]
 
 
 class HttpSettings(Section):
@@ -83,6 +84,7 @@ class TenantSettings(Section):
     tokens: tuple[Token, ...] = ()
     read_tokens: tuple[Token, ...] = ()
     limits: Limits = Limits()
+    retention_days: Days | None = None  # None: the top-level setting
 
 
 class TranscriptionSettings(Section):
@@ -116,6 +118,7 @@ class Settings(Section):
     log_format: Literal["plain", "json"] = "plain"
     lease_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 6
     shutdown_grace_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 20
+    retention_days: Days | None = None
     channels: dict[str, SerializeAsAny[ChannelSettings]] = Field(default_factory=dict)
     agents: dict[str, SerializeAsAny[AgentSettings]] = Field(default_factory=dict)
     tenants: dict[str, TenantSettings] = Field(default_factory=dict)

@@ -40,6 +40,7 @@ class Log:
         self.followers: list[Follower] = []
         self.on_commit: list[Callable[[Decided], None]] = []
         self.on_fenced: Callable[[], None] = lambda: None
+        self.rewound = False  # a chat was found at an earlier version than it had
         self._patient = patient
         self._slots: OrderedDict[str, Slot] = OrderedDict()
         self._watched: dict[str, Slot] = {}
@@ -89,6 +90,9 @@ class Log:
 
     def watched(self) -> list[Slot]:
         return list(self._watched.values())
+
+    def versions(self) -> dict[str, int]:
+        return {id: slot.version for id, slot in self._slots.items() if not slot.forgotten}
 
     def forget(self) -> None:
         """Drop every chat from memory. Those that are in use are read again."""
@@ -205,6 +209,7 @@ class Log:
             purges = loaded.lane.purges if loaded else 0
             # The database has been restored, or some of the chat has been deleted.
             if slot.chat and (version < slot.version or purges != slot.chat.lane.purges):
+                self.rewound |= version < slot.version and not slot.forgotten
                 slot.chat, slot.stale, slot.newest = None, True, 0
                 continue
             slot.chat = loading.caught_up(slot.ref, slot.chat, question, loaded)

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 from postgate.domain.chat import ChatRef
 from postgate.domain.platform import Sighting
 from postgate.store.database import Database
-from postgate.store.tables import agenda, chats, cursors, keys, leases, turn_states
+from postgate.store.tables import agenda, chats, cursors, keys, leases, tool_users, turn_states
 
 # Replicas' readings of the database's clock differ by less than this.
 CLOCK_MARGIN_S = 0.5
@@ -47,7 +47,8 @@ async def last_turn(database: Database, ref: ChatRef, thread: str) -> str | None
 
 async def has_used_tools(database: Database, agent: str) -> bool:
     used = exists().where(turn_states.c.agent == agent, turn_states.c.used_tools)
-    return bool((await database.rows(select(used)))[0][0])
+    used_earlier = exists().where(tool_users.c.agent == agent)
+    return bool((await database.rows(select(used | used_earlier)))[0][0])
 
 
 async def waiting_messages(database: Database, tenant: str) -> int:

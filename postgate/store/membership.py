@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import anyio
 from msgspec import Struct, field
@@ -38,6 +38,7 @@ class Status(Struct, frozen=True):
 
 class _Beat(Struct):
     epoch: int
+    origin: str | None  # changes with a restart, a fail-over or a restore
     leases: frozenset[str]
     peers: list[Status]
     orphans: list[tuple[str, str, str, str, int]]
@@ -49,6 +50,8 @@ class Membership:
         self.peers: list[Status] = []
         self.status: Callable[[], Status] = Status
         self.on_orphan: Callable[[ChatRef, int], None] = lambda ref, dead: None
+        self.on_new_origin: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint
+        self._origin: str | None = ""
         self._log = chat_log
         self._wanted: set[str] = set()
         self._held: frozenset[str] = frozenset()
@@ -113,6 +116,9 @@ class Membership:
             "reap": began - self._steady_since >= self.lease_s / 2 - 0.1,
         }
         beat = await self._log.database.call("heartbeat", question, _Beat, self.lease_s / 2)
+        if beat.origin != self._origin:
+            await self.on_new_origin()
+            self._origin = beat.origin
         renewed = beat.epoch == self._log.epoch
         if self._log.epoch and not renewed:
             log.warning("This process was taken for dead, and its work was handed on. Rejoining.")

@@ -14,7 +14,7 @@ from postgate.projections.timeline import timeline
 from postgate.projections.views import NotFound
 from postgate.store import erasing
 from tests.commands import Commands
-from tests.data import rebuilds_identically, stored
+from tests.data import exchange, rebuilds_identically, stored
 from tests.simulators.model import Tool, Wait
 from tests.simulators.telegram import BASIC_GROUP, SUPERGROUP, Person
 from tests.simulators.telegram.faults import Flood
@@ -23,14 +23,6 @@ from tests.stage import until
 
 ADA, BOB = 101, 102
 IN_GROUPS = {"groups": "all", "busy": "queue"}
-
-
-async def exchange(stage, chat, question, *script, **details):
-    count = sum(turn.delivered for turn in stage.turns())
-    stage.model.next(*script)
-    message = stage.telegram.say(chat, question, **details)
-    await stage.delivered(count + 1)
-    return message
 
 
 async def test_a_sender_is_gone_from_every_table_and_from_the_history(stage, log, monkeypatch):
@@ -82,8 +74,8 @@ async def test_one_thread_is_erased_and_the_others_keep_their_history(stage, log
 
 
 async def test_files_and_transcripts_go(stage, log):
-    async with TranscriptionServer({b"OggS secret": "a secret, spoken"}) as server:
-        await stage.start(transcription={"base_url": server.base_url, "model": "m", "api_key": KEY})
+    async with TranscriptionServer("a secret, spoken") as server:
+        await stage.start(transcription={"base_url": server.base_url, "model": "ears", "api_key": KEY})
         stage.telegram.send_file(ADA, "voice.ogg", "audio/ogg", b"OggS secret", voice=True)
         await stage.delivered()
     await stage.gateways[0].client.send(f"tg:{ADA}", files=[NewFile("secret.txt", b"secret")])

@@ -71,7 +71,8 @@ DECLARE
     replanned uuid[];
     settling text[];
 BEGIN
-    IF writer <> 0 AND NOT EXISTS (SELECT FROM postgate.processes WHERE epoch = writer) THEN
+    IF writer <> 0 AND (NOT EXISTS (SELECT FROM postgate.processes WHERE epoch = writer)
+                        OR EXISTS (SELECT FROM postgate.unverified)) THEN
         RETURN json_build_object('fenced', true, 'lost', lost);
     END IF;
     IF batch -> 'keys' <> '[]' THEN

@@ -27,6 +27,7 @@ BEGIN
 
     RETURN json_build_object(
         'epoch', me,
+        'origin', (SELECT concat(o, o.tableoid, pg_postmaster_start_time()) FROM postgate.origin o),
         'leases', ARRAY(SELECT name FROM postgate.leases WHERE owner = me),
         'peers', ARRAY(
             SELECT status FROM postgate.processes

@@ -172,7 +172,8 @@ BEGIN
         SELECT coalesce(json_object_agg(t.tenant, taken.requests), '{}')
         FROM jsonb_each(asked -> 'channels') AS t(tenant, channels), LATERAL (
             SELECT json_agg(json_build_array(
-                id, channel, chat, thread, text, files, extract(epoch FROM due_at), revises
+                id, channel, chat, thread, text, files, extract(epoch FROM due_at), revises,
+                extract(epoch FROM backed_up_at)
             ) ORDER BY place) AS requests
             FROM (
                 SELECT r.*, sum(octet_length(r.text)) OVER (ORDER BY place, r.channel)
@@ -184,7 +185,7 @@ BEGIN
                 ORDER BY place, r.channel LIMIT room) r
             WHERE bytes_before < 4000000
         ) taken
-        WHERE taken.requests IS NOT NULL));
+        WHERE taken.requests IS NOT NULL AND NOT EXISTS (SELECT FROM postgate.unverified)));
 END $$;
 
 -- Before `project` writes these rows: the posts that they settle, or make the answer of a turn.

@@ -23,6 +23,7 @@ def upgrade() -> None:
     op.execute("ALTER TABLE postgate.chats SET (fillfactor = 50)")
     for name in ("0001_log.sql", "0001_replicas.sql", "0001_requests.sql", "0001_views.sql"):
         op.execute(script(name))
+    op.execute(script("0001_origin.sql"))
 
 
 def _create_tables() -> None:
@@ -81,6 +82,7 @@ def _create_tables() -> None:
     op.create_index(
         "chats_by_channel", "chats", ["channel", "chat"], unique=False, schema="postgate"
     )
+    op.create_index("chats_by_tenant", "chats", ["tenant"], unique=False, schema="postgate")
     op.create_index(
         "chats_by_wait",
         "chats",
@@ -131,7 +133,7 @@ def _create_tables() -> None:
         ["at"],
         unique=False,
         schema="postgate",
-        postgresql_where="type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', 'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt') AND data ? 'by'",
+        postgresql_where="type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', 'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt', 'ContentErased', 'ErasureFinished') AND data ? 'by'",
     )
     op.create_index(
         "events_by_subject",

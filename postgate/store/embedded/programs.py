@@ -53,6 +53,19 @@ def choose(data: Path, postgres_bin: Path | None) -> Path:
     )
 
 
+def client(name: str, major: int, home: Path, postgres_bin: Path | None) -> Path:
+    """pg_dump or pg_restore, of the server's version or else the nearest newer one."""
+    on_path = [Path(found).parent] if (found := shutil.which(name)) else []
+    folders = [*on_path, *_candidates(home), *([postgres_bin] if postgres_bin else [])]
+    versions = {_version(folder / name) or 0: folder / name for folder in folders}
+    if usable := [version for version in versions if version >= major]:
+        return versions[min(usable)]
+    raise Misconfigured(
+        f"The server is Postgres {major}, and no {name} of that version or later is installed. "
+        "Install it, or set postgres_bin to its folder."
+    )
+
+
 def _checked(folder: Path, data: Path, wanted: int | None) -> Path:
     major = _major(folder)
     if major is None:
@@ -75,10 +88,12 @@ def _candidates(home: Path) -> list[Path]:
 
 
 def _major(folder: Path) -> int | None:
-    if not os.access(folder / "initdb", os.X_OK):
-        return None
+    return _version(folder / "postgres") if os.access(folder / "initdb", os.X_OK) else None
+
+
+def _version(program: Path) -> int | None:
     try:
-        banner = subprocess.check_output([folder / "postgres", "-V"], stderr=subprocess.DEVNULL)
+        banner = subprocess.check_output([program, "-V"], stderr=subprocess.DEVNULL)
     except (OSError, subprocess.CalledProcessError):
         return None
     match = re.search(rb"\(PostgreSQL\) (\d+)", banner)
