@@ -4,6 +4,7 @@ httpx's own pool stalls with hundreds of requests in flight, and the ready-made 
 report a request that the server has read as never sent, which would duplicate messages.
 """
 
+import asyncio
 import urllib.request
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, nullcontext
@@ -27,6 +28,8 @@ MAX_BODY_BYTES = 32 * 1024 * 1024
 # closed would look like a lost reply.
 KEEP_ALIVE_S = 4.0
 UNBLOCKED_BYTES = 16 * 1024  # a socket takes this much at once, whatever the server does
+FREE_READS, READS_PER_S = 4, 4000
+SHORTEST_REST_S, LONGEST_REST_S = 0.025, 0.4
 
 
 @contextmanager
@@ -53,13 +56,35 @@ def proxy_for(scheme: str, host: str) -> str | None:
 
 
 class _Reply(httpx.AsyncByteStream):
+    """Replies that trickle in share a budget of reads, so that a thousand models which stream at
+    once are read a few tokens at a time, and leave the event loop free for everything else.
+    """
+
+    _trickling = 0
+
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with as_httpx_errors():
-            while chunk := await self._response.content.readany():
-                yield chunk
+        reads = 0
+        try:
+            with as_httpx_errors():
+                while chunk := await self._response.content.readany():
+                    yield chunk
+                    _Reply._trickling += (reads := reads + 1) == FREE_READS
+                    if reads >= FREE_READS and len(chunk) < UNBLOCKED_BYTES:
+                        await self._rest(min(_Reply._trickling / READS_PER_S, LONGEST_REST_S))
+        finally:
+            _Reply._trickling -= reads >= FREE_READS
+
+    async def _rest(self, seconds: float) -> None:
+        connection = self._response.connection
+        if seconds >= SHORTEST_REST_S and connection and (transport := connection.transport):
+            transport.pause_reading()
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                transport.resume_reading()
 
     async def aclose(self) -> None:
         self._response.release()

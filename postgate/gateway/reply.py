@@ -9,9 +9,10 @@ import anyio
 
 from postgate.domain import composing, posting, prompts
 from postgate.domain import events as e
-from postgate.domain.agent import Approval, Attachment, Json
+from postgate.domain.agent import AgentFailed, Approval, Attachment, Json
 from postgate.domain.chat import Chat, ChatRef
 from postgate.domain.draft import Draft
+from postgate.domain.post import Post
 from postgate.domain.prompts import Ask
 from postgate.domain.text import storable
 from postgate.domain.turn import Prompt, Turn
@@ -26,6 +27,8 @@ T = TypeVar("T")
 # An answer that is complete by then goes out whole, in one call.
 FIRST_PREVIEW_S = 0.15
 SHORT_PREVIEW_S = 0.8
+UNSHOWN_SPACING = 5  # previews are this much rarer while the chat has not shown the last one
+MAX_FILES = 100  # in one run
 APPROVALS: dict[e.Decision | None, Approval] = {"once": "once", "always": "always", "deny": "deny"}
 
 
@@ -53,8 +56,9 @@ class TurnReply:
         self._attachments, self._unflushed = attachments, unflushed
         self._run = turn.runs
         self._over = False
+        self._attached = 0
         self._dirty_at: float | None = None
-        self._flushed_at = -math.inf
+        self._flushed_at, self._spacing_s = -math.inf, 0.0
         self._flushing: Change[Any] | None = None
         self._time_left_s = 0.0
         self._moved: anyio.Event | None = None
@@ -88,6 +92,9 @@ class TurnReply:
         await self.commit(lambda chat: None).result()
 
     async def attach(self, file: Attachment | Path) -> None:
+        self._attached += 1
+        if self._attached > MAX_FILES:
+            raise AgentFailed(f"it attached more than {MAX_FILES} files")
         folder, turn = self._seat.settings.files_folder, self.turn
         try:
             kept = await self._attachments.keep(self._channel, self._ref, turn, file, folder)
@@ -151,12 +158,11 @@ class TurnReply:
         """Returns whether nothing is left to flush."""
         if self._dirty_at is None or self.superseded:
             return True
-        if self._flushing and not self._flushing.done:
+        if now < self._flushed_at + self._spacing_s or (self._flushing and not self._flushing.done):
             return False
         opens_after_s = FIRST_PREVIEW_S if self.draft.opens_well else SHORT_PREVIEW_S
         preview = now >= self._dirty_at + opens_after_s or self.draft.previewed
-        spaced = now >= self._flushed_at + self._channel.means.abilities.preview_interval_s
-        if spaced and (preview or self.draft.has_pieces):
+        if preview or self.draft.has_pieces:
             self._flushing = self.commit(lambda chat: None, preview=preview)
             self._flushed_at = now
             if preview or not self.draft.has_text:
@@ -169,6 +175,10 @@ class TurnReply:
         else:
             self.turn = chat.turn(self.turn.id)
             self.superseded = not self.turn.is_run(self._run)
+            answer = chat.subjects.get(self.turn.current("answer") or "")
+            unshown = isinstance(answer, Post) and answer.unsettled
+            interval_s = self._channel.means.abilities.preview_interval_s
+            self._spacing_s = interval_s * (UNSHOWN_SPACING if unshown else 1)
         if self.superseded:
             self.scope.cancel()
         if self._moved:

@@ -60,7 +60,7 @@ class Wakeups:
         self._log = chat_log
         self._database = chat_log.database
         self._has_peers = has_peers
-        self._poll_at = 0.0
+        self._poll_at = self._watch_at = 0.0
         self._sooner = Signal()
         self._hinted = Signal()
         chat_log.on_commit.append(self._committed)
@@ -83,7 +83,13 @@ class Wakeups:
 
     async def _poll(self) -> None:
         queues = [queue for source in self.sources for queue in source() if queue.room > 0]
-        watched = {slot.ref.id: slot for slot in self._log.watched()}
+        watched = {}
+        # They may be thousands, and most polls are only for work that has fallen due.
+        if (left_s := self._watch_at - anyio.current_time()) < POLL_S / 2:
+            self._watch_at = anyio.current_time() + POLL_S
+            watched = {slot.ref.id: slot for slot in self._log.watched()}
+        else:
+            self.poll_by(self._database.clock.now() + left_s)
         question = {
             "queues": [
                 {"number": n, "account": q.account, "queue": q.name, "room": q.room}
@@ -150,6 +156,7 @@ class Wakeups:
         try:
             await connection.execute("LISTEN postgate")
             async for _ in connection.notifies():
+                self._watch_at = 0.0
                 self.poll_by()
                 for listener in self.on_hint:
                     listener()

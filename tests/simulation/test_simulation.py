@@ -87,7 +87,7 @@ def drop_the_fence(monkeypatch):
 
 def let_a_timer_decide(monkeypatch):
     """A final revision counts as delivered once it has been tried for two seconds."""
-    converged = Post.converged.fget
+    converged = Post.converged.func
     timed_out = lambda post: post.final and post.attempted_at > post.wanted_at + 2  # noqa: E731
     monkeypatch.setattr(Post, "converged", property(lambda p: converged(p) or timed_out(p)))
 

@@ -1,14 +1,18 @@
 """Server-sent events, as agent servers really send them."""
 
 import codecs
-import json
+import re
 from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple
 
 import httpx
 
 from postgate.adapters.http import MAX_BODY_BYTES
+from postgate.adapters.jsons import loads
 from postgate.domain.agent import AgentFailed, AgentInterrupted
+
+# Nearly every chunk of a model's answer: whole events, each one line of data.
+_ONLY_DATA = re.compile(rb"(?:data: [^\r\n]++\n\n)++")
 
 
 class Event(NamedTuple):
@@ -17,8 +21,8 @@ class Event(NamedTuple):
 
     def json(self) -> dict[str, Any]:
         try:
-            value = json.loads(self.data)
-        except (ValueError, RecursionError):
+            value = loads(self.data)
+        except ValueError:
             value = None
         if not isinstance(value, dict):
             raise AgentInterrupted("the agent sent an event that is not a JSON object")
@@ -42,6 +46,17 @@ class Parser:
         self._data = bytearray()
 
     def feed(self, chunk: bytes) -> list[Event]:
+        begun = self._partial or self._data or self._name or self._after_cr
+        if not begun and len(chunk) <= self._max_event_bytes and _ONLY_DATA.fullmatch(chunk):
+            lines = chunk[6:-2].decode(errors="replace").split("\n\ndata: ")
+            return [Event("", data) for data in lines]
+        return self._feed_lines(chunk)
+
+    def finish(self) -> list[Event]:
+        events = self.feed(b"\n\n")
+        return [*events, last] if (last := self._dispatch()) else events
+
+    def _feed_lines(self, chunk: bytes) -> list[Event]:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
@@ -55,10 +70,6 @@ class Parser:
         if len(self._partial) + len(self._data) > self._max_event_bytes:
             raise AgentFailed(f"the agent sent an event of over {self._max_event_bytes} bytes")
         return events
-
-    def finish(self) -> list[Event]:
-        events = self.feed(b"\n\n")
-        return [*events, last] if (last := self._dispatch()) else events
 
     def _take(self, line: bytes) -> Event | None:
         if self._unframed:

@@ -1,6 +1,5 @@
 """Calling a platform over HTTP, and what each way of failing proves unless it says otherwise."""
 
-import json
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -14,6 +13,7 @@ import msgspec
 from pydantic import SecretStr
 
 from postgate.adapters.http import NEVER_SENT, Http
+from postgate.adapters.jsons import loads
 from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
 from postgate.domain.outcomes import NotSent, Outcome, Refused, Throttled, Unknown
 from postgate.domain.text import storable
@@ -111,8 +111,7 @@ def redact(text: str, *secrets: SecretStr | str | None) -> str:
 def parse(data: bytes | str, shape: type[T]) -> T | None:
     """None unless it is JSON of that shape."""
     try:
-        # msgspec's own parser would refuse a whole batch over one lone surrogate.
-        return msgspec.convert(json.loads(data), shape)
+        return msgspec.convert(loads(data), shape)
     except (ValueError, RecursionError, msgspec.ValidationError):
         return None
 

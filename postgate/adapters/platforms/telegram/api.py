@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from postgate.adapters import bodies
 from postgate.adapters.http import Http
+from postgate.adapters.jsons import loads
 from postgate.adapters.platforms.shared.calls import Failed, redact, request, retry_after
 from postgate.adapters.platforms.shared.downloads import Downloads
 from postgate.adapters.platforms.telegram.settings import TelegramSettings
@@ -82,11 +83,6 @@ class Failure(NamedTuple):
         return Unreachable(f"Telegram is unreachable: {self.detail}", self.wait_s)
 
 
-def parse_json(body: bytes) -> Any:
-    """Unlike msgspec, this takes lone surrogates, so that one odd message fails no batch."""
-    return json.loads(body.decode(errors="replace"), strict=False)
-
-
 class BotApi:
     def __init__(self, settings: TelegramSettings) -> None:
         token = settings.token.get_secret_value()
@@ -119,7 +115,7 @@ class BotApi:
             return Failure("unsent" if isinstance(failed.outcome, NotSent) else "lost", str(failed))
         status = response.status_code
         try:
-            reply = parse_json(body)
+            reply = loads(body)
             return reply["result"] if reply["ok"] else self._failure(reply)
         except (ValueError, LookupError, TypeError, AttributeError):
             detail = f"HTTP {status} without a Bot API reply"

@@ -7,7 +7,8 @@ from typing import Any
 
 import anyio
 
-from postgate.adapters.platforms.telegram.api import BotApi, Failure, Json, parse_json
+from postgate.adapters.jsons import loads
+from postgate.adapters.platforms.telegram.api import BotApi, Failure, Json
 from postgate.adapters.platforms.telegram.settings import TelegramSettings
 from postgate.adapters.platforms.telegram.updates import WANTED_UPDATES, Bot, read_updates
 from postgate.domain.errors import PostgateError, Unreachable
@@ -73,8 +74,8 @@ async def receive_webhook(request: Webhook, secret: str, bot: Bot, inbox: Inbox)
     if not hmac.compare_digest(presented, secret.encode()):
         return WebhookReply(401, b"wrong secret token")
     try:
-        update = parse_json(request.body)
-    except (ValueError, RecursionError):
+        update = loads(request.body)
+    except ValueError:
         update = None
     if not isinstance(update, dict):
         return WebhookReply(400, b"not a Telegram update")
