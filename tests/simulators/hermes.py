@@ -60,6 +60,8 @@ class Run:
         match message.partition(" ")[0]:
             case "steps":
                 self._tool("search", "private words")
+                if "slowly" in message:
+                    return await self._think("slow")
                 return self._say("\n\nFound it.")
             case "approval":
                 return self._report(await self._deploy(0))

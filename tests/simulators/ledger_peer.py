@@ -39,5 +39,5 @@ def ledger_peer():
 
 
 async def _once(condition):
-    while not condition():  # noqa: ASYNC110
+    while not condition():
         await anyio.sleep(0.01)

@@ -2,7 +2,7 @@
 
 It knows the words of `sdk_peers` except `question`. Its one tool is `terminal`, and the command
 that needs approval changes the mode of a file in the peer's temporary folder. The word `twice`
-asks for two such commands, one after the other.
+asks for two such commands, one after the other, and `approval slowly` goes on as `slow`.
 """
 
 import json
@@ -53,9 +53,11 @@ class Brain(Model):
             case "steps", 0:
                 return _terminal("echo private words")
             case "steps", _:
-                return ["Found it."]
+                return self._slowly() if "slowly" in text else ["Found it."]
             case ("approval", 0) | ("twice", 0 | 1):
                 return _terminal(self._deploy(f"release-{len(results)}"))
+            case "approval", _ if "slowly" in text and "BLOCKED" not in results[-1]:
+                return self._slowly()
             case "approval" | "twice", _:
                 return ["Not deployed." if "BLOCKED" in results[-1] else "Deployed."]
             case "slow", _:

@@ -75,7 +75,7 @@ class Undecided(RecordingReply):
 
 async def eventually(condition):
     with anyio.fail_after(30):
-        while not condition():  # noqa: ASYNC110
+        while not condition():
             await anyio.sleep(0.005)
 
 

@@ -6,6 +6,7 @@
 The first word of a message chooses what the agent does:
 
     steps     calls the tool `search`, then answers "Found it."
+              (`steps slowly` goes on as `slow` after the tool; not LangGraph)
     approval  asks before `deploy`, then answers "Deployed." or "Not deployed."
               (A2A has no approvals, so there it is a question to answer with "yes")
     question  asks "Which city?", then answers "Sunny in <answer>." (not Pydantic AI)

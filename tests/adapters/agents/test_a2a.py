@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from postgate.adapters.agents.a2a import A2A
-from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost
+from postgate.domain.agent import AgentFailed, AgentInterrupted, AgentLost, Attachment
 from postgate.domain.errors import Misconfigured, Unreachable
 from postgate.testing import RecordingReply, make_request, run_agent
 from tests.simulators.scripted_agent import CUT, HANG, ScriptedAgent, broken_off, eventually
@@ -107,10 +107,7 @@ async def test_a_card_that_cannot_be_used_says_why(interface, cause):
         ([artifact("Report."), update("COMPLETED", "Enjoy.")], "Report.\n\nEnjoy."),
         ([update("WORKING", "Busy"), update("WORKING", "It is 4."), DONE], "It is 4."),
         ([artifact({"data": {"n": 1}}), DONE], '```json\n{\n  "n": 1\n}\n```'),
-        (
-            [artifact({"raw": "AA==", "filename": "a.png"}), DONE],
-            "a.png: a file that cannot be shown here",
-        ),
+        ([artifact({"url": "file:///a.png", "filename": "a"}), DONE], "a: file:///a.png"),
     ],
 )
 async def test_the_answer_is_one_message_with_nothing_lost_or_repeated(events, answer):
@@ -118,9 +115,18 @@ async def test_the_answer_is_one_message_with_nothing_lost_or_repeated(events, a
         assert (await run_agent(agent, "hi")).texts == [answer]
 
 
+async def test_only_the_last_version_of_a_file_is_attached():
+    draft, final = ({"raw": raw, "filename": "a.png"} for raw in ("AA==", "AQ=="))
+    events = [artifact(draft), artifact("Here.", "b"), artifact(final), DONE]
+    async with scripted([STARTED, *events]) as (agent, _):
+        reply = await run_agent(agent, "hi")
+    assert (reply.texts, reply.files) == (["Here."], [Attachment("a.png", "image/png", b"\1")])
+
+
 @pytest.mark.parametrize(
     ("reply", "failure", "cause"),
     [
+        ([STARTED, artifact({"raw": "?"}), DONE], AgentFailed, "not valid base64"),
         ([], AgentInterrupted, "neither a task nor a message"),
         ([CUT], AgentInterrupted, "broke"),
         (["{oops"], AgentInterrupted, "not a JSON object"),

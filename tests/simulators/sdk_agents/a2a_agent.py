@@ -26,7 +26,7 @@ class Work(TaskUpdater):
         word = first_word(prompt)
         await self.start_work(self.say("Searching for private plans") if word == "steps" else None)
         match word:
-            case "steps":
+            case "steps" if "slowly" not in prompt:
                 await self.answer("Found it.")
             case "approval":
                 await self.requires_input(self.say("Deploy to production?"))
@@ -38,7 +38,7 @@ class Work(TaskUpdater):
                 await self.requires_auth(self.say("Sign in to the calendar."))
                 await until_released()
                 await self.answer("Signed in.")
-            case "slow":
+            case "slow" | "steps":
                 await self.write("Started. ")
                 await until_released()
                 await self.answer("Finished.", append=True)
@@ -46,6 +46,9 @@ class Work(TaskUpdater):
                 await self.write("A draft.")
                 await self.write("The sources.", artifact="sources")
                 await self.answer("The final text.")
+            case "picture":
+                await self.add_artifact([Part(raw=b"pixels", filename="chart.png")], "chart")
+                await self.answer("Here it is.")
             case "status":
                 await self.complete(self.say("All in the status."))
             case "reject":

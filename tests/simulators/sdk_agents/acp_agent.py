@@ -3,7 +3,7 @@
 Its argument says how it reloads sessions: load, load-late (replay after reply), resume or forget.
 """
 
-# ruff: noqa: ASYNC110, ASYNC221, ASYNC240
+# ruff: noqa: ASYNC221, ASYNC240
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from base64 import b64encode
 from pathlib import Path
 
 import acp
@@ -161,7 +162,7 @@ class Turn:
         await self._tool("search: private words", kind="search", rawInput={"q": "private words"})
         done = {"toolCallId": "call-1", "status": "completed"}
         await self._update({"sessionUpdate": "tool_call_update", **done})
-        await self._say("Found it.")
+        await (self.slow() if "slowly" in self._message else self._say("Found it."))
 
     async def approval(self, options=OPTIONS):
         await self._tool("deploy", name="deploy", kind="execute", rawInput={"to": "staging"})
@@ -211,6 +212,11 @@ class Turn:
         for word in words:
             await self._say(word)
         return reason
+
+    async def picture(self):
+        await self._say("Here it is.")
+        image = {"type": "image", "mimeType": "image/png", "data": b64encode(b"pixels").decode()}
+        await self._update({"sessionUpdate": "agent_message_chunk", "content": image})
 
     async def recall(self):
         await self._say(", ".join(self._agent.sessions[self._session_id]))

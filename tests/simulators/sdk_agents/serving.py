@@ -29,7 +29,7 @@ def words(text):
 async def until_released():
     record("waiting")
     try:
-        while not await asyncio.to_thread(RELEASED.exists):  # noqa: ASYNC110
+        while not await asyncio.to_thread(RELEASED.exists):
             await asyncio.sleep(0.01)
     except asyncio.CancelledError:
         record("cancelled")

@@ -1,13 +1,15 @@
-"""A task's artifacts and status messages, as the text and steps of a reply."""
+"""A task's artifacts and status messages, as the text, steps and files of a reply."""
 
 import zlib
 
-from postgate.adapters.agents.a2a.wire import Artifact, Message
+from postgate.adapters.agents.a2a.wire import Artifact, Message, Part
+from postgate.adapters.agents.files import decode_file
 from postgate.domain.agent import AgentFailed, Reply
 
 # By artifact: the length and checksum of the text that was shown before the last question.
 Shown = dict[str, tuple[int, int]]
 NOTHING = (0, 0)
+MAX_FILE_CHARS = 64 * 1024 * 1024  # of base64, held until the text before them is complete
 
 
 class Output:
@@ -19,6 +21,8 @@ class Output:
         self._max_chars = max_chars
         self._pieces: dict[str, list[str]] = {}
         self._chars = 0
+        self._files: dict[str, list[Part]] = {}
+        self._file_chars = 0
         self._open: str | None = None  # the artifact at the end of the reply
         self._behind = False  # an artifact further up has grown, and waits for a rewrite
         self._remark: Message | None = None
@@ -38,7 +42,9 @@ class Output:
         key, text = artifact.artifact_id, artifact.text
         if not append and (key in self._pieces or key in self._earlier):
             self.replace([artifact])
-        elif text:
+            return
+        self._hold_files(artifact, append=append)
+        if text:
             self._count(len(text))
             is_new = key not in self._pieces
             self._pieces.setdefault(key, []).append(text)
@@ -52,6 +58,7 @@ class Output:
         changed = False
         for artifact in artifacts:
             key, text = artifact.artifact_id, artifact.text
+            self._hold_files(artifact, append=False)
             earlier = self._earlier.get(key, NOTHING)
             if _extended(NOTHING, text[: earlier[0]]) == earlier:
                 text = text[earlier[0] :]
@@ -85,6 +92,23 @@ class Output:
             shown[key] = _extended(shown.get(key, NOTHING), "".join(pieces))
         return shown
 
+    async def attach_files(self, last: Message | None) -> None:
+        """After `finish` or `pause`, since a file ends the text that those may rewrite."""
+        for parts in (*self._files.values(), last.parts if last else ()):
+            for part in parts:
+                if part.raw:
+                    await self._reply.attach(decode_file(part.raw, part.media_type, part.filename))
+
+    def _hold_files(self, artifact: Artifact, *, append: bool) -> None:
+        key = artifact.artifact_id
+        if not append:
+            self._file_chars -= _size(self._files.pop(key, []))
+        if files := [part for part in artifact.parts if part.raw]:
+            self._files.setdefault(key, []).extend(files)
+            self._file_chars += _size(files)
+        if self._file_chars > MAX_FILE_CHARS:
+            raise AgentFailed(f"the agent sent over {MAX_FILE_CHARS} bytes of encoded files")
+
     def _text(self) -> str:
         return "\n\n".join(filter(None, map("".join, self._pieces.values())))
 
@@ -98,6 +122,10 @@ class Output:
 
 def checksum(text: str, start: int = 0) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"), start)
+
+
+def _size(files: list[Part]) -> int:
+    return sum(len(part.raw or "") for part in files)
 
 
 def _extended(shown: tuple[int, int], text: str) -> tuple[int, int]:

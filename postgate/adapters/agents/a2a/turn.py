@@ -81,6 +81,7 @@ class Turn:
             cause = self._client.cause(self._status.text) or "no reason given"
             raise AgentFailed(f"the task ended as {ending}: {cause}")
         self._output.finish(self._status.text)
+        await self._output.attach_files(self._status.message)
 
     def _opening_parts(self) -> Iterator[Json]:
         # The protocol has no place for instructions, so they are said once in each context.
@@ -167,6 +168,7 @@ class Turn:
         text = storable(status.text) or f"The agent needs {needs} to go on."
         message_id = status.message.message_id if status.message else None
         progress.shown = self._output.pause()
+        await self._output.attach_files(status.message)
         progress.questions += 1
         progress.question = Question(text, is_auth, status.timestamp, message_id)
         self._output = Output(self._reply, progress.shown, self._settings.max_output_chars)

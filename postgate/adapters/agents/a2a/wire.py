@@ -26,6 +26,7 @@ class Wire(msgspec.Struct, rename="camel", omit_defaults=True):
 
 class Part(Wire):
     text: str | None = None
+    raw: str | None = None
     url: str | None = None
     data: Any = None
     filename: str = ""
@@ -38,7 +39,7 @@ class Part(Wire):
         if self.data is not None:
             return f"\n\n```json\n{json.dumps(self.data, indent=2, ensure_ascii=False)}\n```\n\n"
         name = self.filename or self.media_type or "file"
-        return f"\n\n{name}: {self.url or 'a file that cannot be shown here'}\n\n"
+        return f"\n\n{name}: {self.url}\n\n" if self.url else ""
 
 
 class Message(Wire):

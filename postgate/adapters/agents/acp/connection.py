@@ -30,7 +30,7 @@ MAX_OPEN_REQUESTS = 16
 
 MESSAGES_IN_A_ROW = 100  # before other tasks get a turn: reading buffered lines never waits
 
-Told = Callable[[Json], None]
+Told = Callable[[Json], Awaitable[None]]
 Asked = Callable[[str, Json], Awaitable[Json]]
 
 
@@ -38,7 +38,7 @@ class Rejected(AgentFailed):
     """The agent answered a call with an error."""
 
 
-def ignore(_params: Json) -> None:
+async def ignore(_params: Json) -> None:
     pass
 
 
@@ -100,7 +100,7 @@ class Connection:
                     case {"method": str(method), "id": int(id_) | str(id_)}:
                         await self._take_request(tasks, asked, id_, method, message.get("params"))
                     case {"method": "session/update", "params": dict(params)}:
-                        told(params)
+                        await told(params)
                     case {"method": str()}:
                         pass
                     case {"id": int(id_)} if id_ == self._awaited:

@@ -1,8 +1,9 @@
-"""A request as the content blocks of a prompt."""
+"""Content blocks: a request as those of a prompt, and the files in those of an answer."""
 
 from base64 import b64encode
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
+from postgate.adapters.agents.files import decode_file
 from postgate.domain.agent import Attachment, Json, Request
 
 
@@ -19,6 +20,16 @@ def prompt_blocks(
     paragraphs.append(f"[New message]\n{request.prompt}" if paragraphs else request.prompt)
     files = (file for message in request.messages for file in message.attachments)
     return [_text("\n\n".join(paragraphs)), *(_file(file, accepts) for file in files)]
+
+
+def file_in(block: Json) -> Attachment | None:
+    """Only bytes that came along. A link or a path is never followed."""
+    match block:
+        case {"type": "image" | "audio", "data": str(data)}:
+            return decode_file(data, block.get("mimeType"))
+        case {"resource": {"blob": str(data), "uri": str(uri)} as resource}:
+            return decode_file(data, resource.get("mimeType"), unquote(uri.rpartition("/")[2]))
+    return None
 
 
 def _text(text: str) -> Json:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from postgate.adapters.agents.acp.connection import DISMISSALS, PERMISSION
+from postgate.adapters.agents.acp.content import file_in
 from postgate.adapters.agents.acp.forms import fill_form
 from postgate.domain.agent import Json, Reply
 
@@ -18,13 +19,17 @@ class Relay:
         self._message_id: Any = None
         self._calls: dict[str, Json] = {}  # a permission request may name its call by id alone
 
-    def told(self, params: Json) -> None:
+    async def told(self, params: Json) -> None:
         update = params.get("update")
         if params.get("sessionId") != self._session_id or not isinstance(update, dict):
             return
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": dict(content)}:
-                self._write(content, update.get("messageId"))
+                if file := file_in(content):
+                    self._message_id = None
+                    await self._reply.attach(file)
+                else:
+                    self._write(content, update.get("messageId"))
             case {"sessionUpdate": "tool_call", "toolCallId": str(call_id)}:
                 self._note(call_id, update)
                 self._message_id = None
@@ -64,7 +69,7 @@ class Relay:
             case {"type": "resource_link", "uri": str(text)} | {"resource": {"text": str(text)}}:
                 text = f"\n{text}\n"
             case _:
-                text = "\n[The agent sent a file that cannot be shown here]\n"
+                text = "\n[The agent sent something that cannot be shown here]\n"
         if message_id and self._message_id not in (None, message_id):
             self._reply.write("\n\n")
         self._message_id = message_id

@@ -121,7 +121,7 @@ class Session:
         """Only the replay proves a load: Hermes also reports success for an unknown session."""
         replayed = False
 
-        def told(params: Json) -> None:
+        async def told(params: Json) -> None:
             nonlocal replayed
             replayed |= _section(params, "update").get("sessionUpdate") in MESSAGE_CHUNKS
             quiet.deadline = anyio.current_time() + REPLAY_WAIT_S

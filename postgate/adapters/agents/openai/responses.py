@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import anyio
 
+from postgate.adapters.agents.files import decode_file
 from postgate.adapters.agents.openai.answer import CUT_OFF, Answer, failure, payload, read_to_end
 from postgate.adapters.agents.openai.messages import Message, as_messages, session_key
 from postgate.adapters.agents.openai.settings import OpenAISettings
@@ -47,7 +48,7 @@ class ResponsesRun:
                 await self._resume(self._request.checkpoint)
             else:
                 await self._begin()
-            while asked := self._conclude():
+            while asked := await self._conclude():
                 await self._decide(asked)
         finally:
             if self._reply.stopped and self._settings.background and self._running:
@@ -172,7 +173,7 @@ class ResponsesRun:
         if self._answer.written:
             self._answer.write("\n\n")
 
-    def _conclude(self) -> list[Json]:
+    async def _conclude(self) -> list[Json]:
         """Act on how the response ended, and return its requests for approval."""
         match self._response.get("status"):
             case "completed":
@@ -187,6 +188,10 @@ class ResponsesRun:
                 raise failure(self._remote, error, AgentLost)
         self._answer.end_message()
         output = _objects(self._response.get("output"))
+        for item in output:
+            if item.get("type") == "image_generation_call" and (image := item.get("result")):
+                name = f"image.{item.get('output_format') or 'png'}"
+                await self._reply.attach(decode_file(str(image), None, name))
         return [item for item in output if item.get("type") == "mcp_approval_request"]
 
     def _reached_limit(self) -> bool:
