@@ -50,6 +50,13 @@ class MattermostSimulator(TeamChat):
             )
         ]
 
+    @web.middleware
+    async def _guard(self, request, handler):
+        reply = await super()._guard(request, handler)
+        if reply.content_type == "application/json":
+            reply.charset = None  # the server names none, and clients rely on that
+        return reply
+
     async def authorise(self, request):
         if not request.path.endswith("/websocket") and not self._has_token(request):
             raise error(401, "api.context.session_expired.app_error")
@@ -118,6 +125,9 @@ class MattermostSimulator(TeamChat):
         return self.config
 
     async def _channels(self, request):
+        if not self.rooms:
+            none = error(404, "app.channel.get_channels.not_found.app_error")
+            return web.Response(text=f"[{json.dumps(none.body)}", content_type="application/json")
         latest = {note.room: note.at for note in self.notes.values()}
         return web.json_response(
             [{"id": x, "type": self._type(x), "last_post_at": latest.get(x, 0)} for x in self.rooms]

@@ -12,6 +12,7 @@ TOKEN = "rocketchat-token-0123456789"
 
 # A subset of the client's grammar. A backslash is no escape inside emphasis.
 _MARKUP = re.compile(
+    r"(https?://\w+\.\S+)|"
     r"\\([*_~`#.])|([A-Za-z0-9]+__?)|^```[\w.-]*\n((?s:.*?))\n```|`([^`\n]+)`|^> ?|^#{1,4} "
     r"|\*{1,2}([^*\n]+)\*{1,2}|_{1,2}([^_\n]+)_{1,2}|~{1,2}([^~\n]+)~{1,2}|\|\|(.+?)\|\|"
     r"|\[([^\]\n]*)\]\(\S+?\)|<https?:[^|\s]+\|([^>]+)>",

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from postgate.adapters.bodies import multipart
-from postgate.adapters.platforms.mattermost.api import NAME, Api, Channel, FileInfo, Post, User
+from postgate.adapters.platforms.mattermost.api import NAME, Api, FileInfo, Post, User
 from postgate.adapters.platforms.mattermost.feed import Event, Feed, Frame, event_in
 from postgate.adapters.platforms.mattermost.render import measure, render
 from postgate.adapters.platforms.shared import calls, readback, sockets
@@ -169,7 +169,7 @@ class Mattermost:
 
     async def diagnose(self, chat: str | None) -> Sequence[Finding]:
         with calls.for_operator(NAME):
-            channels = await self._api.get("/users/me/channels", list[Channel])
+            channels = await self._api.channels()
             config = await self._api.get("/config/client", dict[str, str], format="old")
         findings = [Finding("ok", f"@{self._me.username} is in {len(channels)} channels")]
         if chat and chat not in {channel.id for channel in channels}:

@@ -5,7 +5,7 @@ from typing import Any
 import httpx
 from msgspec import Struct
 
-from postgate.adapters.platforms.shared.bearer import Complaint
+from postgate.adapters.platforms.shared.bearer import Complaint, read
 from postgate.adapters.platforms.shared.calls import Failed, Failure, parse
 from postgate.adapters.platforms.shared.selfhosted import ServerApi, segment
 from postgate.adapters.platforms.shared.webhooks import readable
@@ -13,6 +13,7 @@ from postgate.domain.outcomes import Refused
 
 NAME = "Mattermost"
 PAGE_SIZE = 200
+NO_CHANNELS = "app.channel.get_channels.not_found.app_error"
 
 
 class User(Struct):
@@ -80,6 +81,12 @@ class Api(ServerApi):
             # Patching a deleted post is refused as a missing permission.
             return Refused(str(failed), "gone" if failed.status == 404 else "frozen")
         return failed.outcome
+
+    async def channels(self) -> list[Channel]:
+        body = await self.send("GET", "/users/me/channels")
+        # The list is streamed, so an empty one is a 200 with a bracket and then an error.
+        complaint = self.complaint(body.removeprefix(b"["))
+        return [] if complaint and complaint.code == NO_CHANNELS else read(body, list[Channel])
 
     async def page(self, channel: str, number: int, since: float) -> tuple[list[Post], bool]:
         """Posts, newest first, and whether the next page may reach back to `since`."""

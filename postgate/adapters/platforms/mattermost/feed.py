@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from postgate.adapters.platforms.mattermost.api import Api, Channel, FileInfo, Post, User
+from postgate.adapters.platforms.mattermost.api import Api, FileInfo, Post, User
 from postgate.adapters.platforms.shared.addressing import at_name, reaction, spoken
 from postgate.adapters.platforms.shared.calls import Failed, parse
 from postgate.adapters.platforms.shared.selfhosted import segment
@@ -65,7 +65,7 @@ class Feed:
         self._mention = at_name(me.username)
 
     async def missed(self, since: float) -> AsyncIterator[Sequence[Event]]:
-        for channel in await self._api.get("/users/me/channels", list[Channel]):
+        for channel in await self._api.channels():
             if channel.last_post_at >= int(since * 1000):
                 posts = await self._history(channel.id, since)
                 yield [Posted(post, channel.type) for post in reversed(posts)]

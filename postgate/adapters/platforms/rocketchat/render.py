@@ -7,21 +7,34 @@ from postgate.adapters.platforms.shared.commonmark import CommonMark, commonmark
 from postgate.adapters.platforms.shared.markup import ZERO_WIDTH_SPACE, fenced, without_fences
 from postgate.domain.content import Content, Span, Style, utf16_length
 
-_DELIMITER = r"[*~`]|(?<![A-Za-z0-9])_"
-# A web address is read to its end, backslashes and all.
-_ADDRESS_OR_DELIMITER = re.compile(rf"((?<!\S)https?://[a-z0-9-]+\.[a-z0-9./-]\S*)|{_DELIMITER}")
-_OPENER = re.compile(
-    r"(?<![A-Za-z0-9])[@#](?! )|\\(?![A-Za-z0-9 ])|\](?=\(|\Z)|<(?! )|\|(?=\||\Z)|:(?=[\w+-]+:)"
+_WORD = re.compile(r"\S+")
+_HOST = r"[A-Za-z0-9]++(?:[.-][A-Za-z0-9]++)*\.[A-Za-z]{2,}+"
+# The parser takes these whole, and would show a backslash in them.
+_LITERAL = re.compile(
+    rf"\(?(?:https?://(?:{_HOST}|localhost|[0-9]+(?:\.[0-9]+){{3}})"
+    r"(?:[/?#:](?:[\w/?#:.,;=&%+()!$'-]|(?<=/)[@~]\w)*+)?"
+    rf"|[A-Za-z0-9]++(?:[._+-][A-Za-z0-9]++)*@{_HOST}"
+    r"|[A-Za-z0-9]++(?:_[A-Za-z0-9]++)+)[.,;:)?]*"
 )
-_BLOCK = re.compile(r"^(?=[#>])", re.MULTILINE)
+_OPENER = re.compile(
+    r"[@#<]|\\(?![A-Za-z0-9])|\](?=\(|\Z)|\|(?=\||\Z)|:(?=[\w+-]{1,60}:)|\A(?=[#>])"
+)
+_DELIMITER = re.compile(r"[*_~`]")
 # The server looks for mentions in the raw text, after cutting out whatever looks like a link.
-_MENTION_IN_CODE = re.compile(r"(?<![^\s>)])@(?=[\w.\[-])")
-_UNSAFE_INSIDE = re.compile(r"[*_~`]")
+_MENTION_IN_CODE = re.compile(r"(?<![^\s>)*_~])@(?=[\w.\[-])")
+# Inside emphasis nothing is an address, so an @ or # in one would start a mention.
+_UNSAFE_INSIDE = re.compile(r"[*_~`]|\S@|\S#\S")
+
+
+def _escape_word(found: re.Match[str]) -> str:
+    word = _OPENER.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", found[0])
+    if _DELIMITER.search(word):  # with a dot in it, it would be read as an address
+        return _DELIMITER.sub(r"\\\g<0>", word).replace(".", r"\.")
+    return word
 
 
 def _escape(text: str) -> str:
-    text = _OPENER.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", _BLOCK.sub(ZERO_WIDTH_SPACE, text))
-    return _ADDRESS_OR_DELIMITER.sub(lambda found: found[1] or f"\\{found[0]}", text)
+    return _WORD.sub(lambda w: w[0] if _LITERAL.fullmatch(w[0]) else _escape_word(w), text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +61,7 @@ _DIALECT = _Markup(
     block=lambda code, language: fenced(code, re.sub(r"[^A-Za-z0-9.-]", "", language)),
     link=commonmark().link,
 )
-_WIDEST = replace(_DIALECT, widest=True)
+_WIDEST = replace(_DIALECT, widest=True, escape=lambda text: _WORD.sub(_escape_word, text))
 
 render = _DIALECT.render
 
