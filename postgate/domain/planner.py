@@ -145,7 +145,7 @@ def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -
                 for other in sorted(outbox, key=lambda other: (other.due_at, other.position))
                 if other.thread == post.thread
                 and isinstance(first := move_of(other), Move)
-                and first.starts_a_message
+                and (first.starts_a_message or _has_parts_to_come(chat.post(other.id)))
             )
         if isinstance(move, Move):
             ready_at = gate.ready_at(urgent=post.urgent, edit=move.action == "edit")
@@ -155,6 +155,12 @@ def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -
             move = ready_at
         wait = min(wait, move)
     return wait
+
+
+def _has_parts_to_come(post: Post) -> bool:
+    """Its edits come before those creates, and so before the creates of any later post."""
+    last = len(post.digests or ()) - 1
+    return post.final and post.unsettled and last >= 0 and post.part(last).message_id is None
 
 
 def _start(chat: Chat, move: Move, means: Means, me: int) -> Call:

@@ -30,6 +30,21 @@ async def test_the_person_sees_one_answer_whether_or_not_the_write_landed(stage,
     assert (stage.posts()[0].in_doubt, stage.model.count) == (False, 1)
 
 
+async def test_the_next_answer_does_not_come_between_the_parts_of_one_whose_edit_was_lost(stage):
+    await stage.start()
+    go_on = anyio.Event()
+    stage.model.next("Opening words. " * 8, Wait(go_on), "And more. " * 500)
+    stage.model.next(ANSWER)
+    stage.telegram.say(101, "tell me a lot")
+    await stage.sees(101, "Opening words.")
+    stage.telegram.fail(Drop(), "editMessageText", when=lambda call: "▍" not in call.text, times=2)
+    stage.telegram.say(101, "book")
+    go_on.set()
+
+    await stage.delivered(2)
+    assert [text == ANSWER for text in stage.telegram.texts(101)] == [False, False, True]
+
+
 @pytest.mark.parametrize("write", ["applied", "lost"])
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("place", ["private", "group", "topic"])
