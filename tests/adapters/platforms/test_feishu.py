@@ -209,6 +209,19 @@ async def test_missed_messages_are_read_from_the_history_before_new_ones(stage, 
     assert texts == [*(f"missed {number}" for number in range(60)), "new"]
 
 
+async def test_a_threads_missed_messages_come_before_its_new_ones_too(stage, sim):
+    to = await stage.open(Chat(1, "thread"))
+    await stage.until(lambda: stage.inbox.cursor, "a cursor")
+    await stage.stop()
+    for number in range(60):
+        sim.say(to.chat, f"missed {number}", reply_to=to.thread, in_thread=True, push=False)
+    await stage.start()
+    await stage.harness.say(Chat(1, "thread"), "new")
+    await stage.hears("new")
+    said = [message.text for message in stage.inbox.messages[1:] if message.thread == to.thread]
+    assert said == [*(f"missed {number}" for number in range(60)), "new"]
+
+
 async def test_slow_commits_overlap_so_that_a_burst_meets_its_deadline(stage, sim):
     waiting, all_waiting, store = [], anyio.Event(), stage.inbox.store
 

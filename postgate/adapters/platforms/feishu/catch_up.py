@@ -1,11 +1,12 @@
 """Reading what was written while no connection was open.
 
 Feishu sends an unacknowledged event again, but after pauses of up to six hours. It cannot list a
-bot's direct chats, so the cursor names the chats that were active last.
+bot's direct chats, so the cursor names the chats and threads that were active last.
 """
 
 import logging
 import time
+from collections.abc import AsyncIterator
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,7 @@ from msgspec import Struct
 from postgate.adapters.platforms.feishu import history
 from postgate.adapters.platforms.feishu.api import Api
 from postgate.adapters.platforms.feishu.events import Events
+from postgate.adapters.platforms.feishu.messages import Item
 from postgate.adapters.platforms.shared.calls import Failed, parse
 from postgate.domain.inbound import Message
 from postgate.domain.platform import Inbox
@@ -32,7 +34,7 @@ class _Chat(Struct, array_like=True):
 
 class Position(Struct):
     heard_at: float = 0.0
-    chats: dict[str, _Chat] = {}  # the most recently active last
+    chats: dict[str, _Chat] = {}  # "CHAT" or "CHAT THREAD", the most recently active last
 
     @classmethod
     def of(cls, inbox: Inbox) -> "Position":
@@ -40,9 +42,11 @@ class Position(Struct):
 
     def after(self, message: Message) -> str | None:
         """The cursor to store with this message, if it needs one."""
-        known = self.chats.pop(message.chat, None)
-        self.chats[message.chat] = known or _Chat(message.direct, time.time())
-        if len(self.chats) > MAX_CHATS:
+        places = [message.chat, f"{message.chat} {message.thread}"][: 2 if message.thread else 1]
+        known = all(place in self.chats for place in places)
+        for place in places:
+            self.chats[place] = self.chats.pop(place, None) or _Chat(message.direct, time.time())
+        while len(self.chats) > MAX_CHATS:
             del self.chats[next(iter(self.chats))]
         return None if known else self.cursor()
 
@@ -51,24 +55,37 @@ class Position(Struct):
 
 
 async def catch_up(api: Api, events: Events, position: Position, inbox: Inbox) -> None:
-    for id, chat in reversed(position.chats.items()):
+    for place, chat in reversed(position.chats.items()):
         since = max(position.heard_at, chat.known_since, time.time() - MAX_AGE_S) - CLOCK_SKEW_S
+        id, _, root = place.partition(" ")
         try:
-            await _read_chat(api, events, inbox, id, since, direct=chat.direct)
+            async for items in _of_thread(api, root, since) if root else _of_chat(api, id, since):
+                read = [await events.read(item, direct=chat.direct) for item in items]
+                if messages := [message for message in read if message]:
+                    await inbox.store(messages)
         except Failed as failed:
             if not failed.for_good:
                 log.warning("leaving missed messages to Feishu's redelivery: %s", failed)
                 return
 
 
-async def _read_chat(
-    api: Api, events: Events, inbox: Inbox, chat: str, since: float, *, direct: bool
-) -> None:
+async def _of_chat(api: Api, chat: str, since: float) -> AsyncIterator[list[Item]]:
     token = ""
     for _ in range(PAGES_PER_CHAT):
         page = await history.page(api, chat, token, since=since)
-        read = [await events.read(item, direct=direct) for item in page.items or ()]
-        if messages := [message for message in read if message]:
-            await inbox.store(messages)
+        yield page.items or []
         if not (token := page.following):
             return
+
+
+async def _of_thread(api: Api, root: str, since: float) -> AsyncIterator[list[Item]]:
+    """A chat's history leaves replies out, and a thread's cannot be asked for by time."""
+    thread, token = (await history.get(api, root)).thread_id, ""
+    items: list[Item] = []
+    for _ in range(PAGES_PER_CHAT if thread else 0):
+        page = await history.page(api, thread, token)
+        recent = [item for item in page.items or () if item.created_at >= since]
+        items += recent
+        if len(recent) < len(page.items or ()) or not (token := page.following):
+            break
+    yield items[::-1]
