@@ -10,6 +10,8 @@ from typing import NamedTuple
 import anyio
 import yaml
 
+from tests.peers import CHECKOUT
+
 
 class Ran(NamedTuple):
     code: int
@@ -45,7 +47,9 @@ class Commands:
         self.folder = folder
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("POSTGATE_")}
         own = {"POSTGATE_HOME": str(folder / "home"), "POSTGATE_HTTP__PORT": "0"}
-        self.env = inherited | own
+        # Without bytecode, each process would compile all its libraries, which takes seconds.
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.env = {"PYTHONPYCACHEPREFIX": str(CHECKOUT / ".peers/bytecode")} | inherited | own
 
     def configure(self, settings):
         (self.folder / "postgate.yaml").write_text(yaml.safe_dump(settings))
