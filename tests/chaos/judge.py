@@ -9,7 +9,13 @@ from postgate.domain.layout import REPEAT_MARK
 from tests.chaos.script import STEP, WORD
 
 FAULTS = ("lost", "truncated", "out of order", "duplicates", "strays", "audit disagrees")
-NOTES = ("passing duplicates", "marked repeats", "placeholders left", "dropped by the platform")
+NOTES = (
+    "passing duplicates",
+    "marked repeats",
+    "placeholders left",
+    "dropped by the platform",
+    "dropped, answered late",
+)
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,7 @@ class Verdict:
         The platform never handed over the `dropped` texts, so they are owed no answer.
         """
         answers, order = self._read(questions, messages)
-        for before, after in pairwise(order):
-            if after < before:
-                self.note("out of order", f"{_name(after)} stands below {_name(before)}")
+        self._check_order(order, {each.number for each in questions if each.text in dropped})
         for question in questions:
             turns, parts = audit.get(question.number, []), answers[question.number]
             if question.text in dropped and not (turns or parts):
@@ -74,6 +78,18 @@ class Verdict:
             else:
                 order.append(place)
         return answers, order
+
+    def _check_order(self, order, dropped):
+        """A frozen replica may wake with the only copy of a dropped question, which is late."""
+        in_line = []
+        for place in order:
+            if place[0] in dropped and in_line and place[0] < in_line[-1][0]:
+                self.note("dropped, answered late", _name(place))
+            else:
+                in_line.append(place)
+        for before, after in pairwise(in_line):
+            if after < before:
+                self.note("out of order", f"{_name(after)} stands below {_name(before)}")
 
     def _without_copies(self, parts, excused):
         copies = defaultdict(list)

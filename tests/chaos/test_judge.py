@@ -87,6 +87,11 @@ async def test_a_dropped_question_is_excused_only_if_it_was_never_stored():
     assert "lost" in judged(HEAD, TAIL, dropped={"question1"}).faults
 
 
+async def test_only_a_dropped_question_may_be_answered_late():
+    assert not judged(HEAD, TAIL, FIRST, dropped={"question1"}).faults
+    assert set(judged(HEAD, TAIL, FIRST, dropped={"question2"}).faults) == {"out of order"}
+
+
 async def test_passing_duplicates_and_leftover_placeholders_are_counted():
     verdict = judged(FIRST, Shown([FIRST], deleted=True), PLACEHOLDER.text, HEAD, TAIL)
     assert not verdict.faults

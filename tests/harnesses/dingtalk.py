@@ -46,8 +46,7 @@ class DingTalkHarness(HttpHarness):
         await self.sim.deliver(self._last_said[chat])
 
     def dropped(self):
-        stream = self.sim.stream
-        unheard = (data for id, data in stream.pushed.items() if id not in stream.acknowledgements)
+        unheard = (*self.sim.stream.stranded, *self.sim.stream.unacknowledged.values())
         return {data["text"]["content"].strip() for data in unheard if "text" in data}
 
     async def send_file(self, chat, file):

@@ -146,7 +146,7 @@ class Harness(ABC):
         raise NotImplementedError
 
     def dropped(self) -> Collection[str]:
-        """Texts that were never acknowledged, and that the platform keeps no way to get."""
+        """Texts that no connection acknowledged in its time, and that will not come again."""
         return ()
 
     def mentions(self) -> Sequence[str]:

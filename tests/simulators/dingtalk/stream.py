@@ -14,7 +14,8 @@ class Stream:
     def __init__(self):
         self.tickets = {}  # ticket: its topics
         self.sockets = {}  # socket: its topics
-        self.pushed = {}
+        self.unacknowledged = {}
+        self.stranded = []  # pushes that were still unacknowledged when the next connection opened
         self.acknowledgements = {}
         self.origin = ""  # as the client reaches it
         self._open = set()
@@ -24,7 +25,7 @@ class Stream:
         headers = {"topic": topic, "messageId": id, "contentType": "application/json"}
         headers["time"] = str(time.time_ns() // 10**6)
         frame = {"specVersion": "1.0", "type": kind, "headers": headers, "data": json.dumps(data)}
-        self.pushed[id] = data
+        self.unacknowledged[id] = data
         able = [s for s, topics in self.sockets.items() if kind == "SYSTEM" or topic in topics]
         if able:
             if topic == "disconnect":  # it stays open for a while, and carries nothing
@@ -41,10 +42,13 @@ class Stream:
         await socket.prepare(request)
         self.origin, self.sockets[socket] = f"http://{request.host}", topics
         self._open.add(socket)
+        self.stranded += self.unacknowledged.values()
+        self.unacknowledged.clear()
         try:
             async for frame in socket:
                 reply = frame.json()
                 if reply["code"] == 200:
+                    self.unacknowledged.pop(reply["headers"]["messageId"], None)
                     self.acknowledgements[reply["headers"]["messageId"]] = json.loads(reply["data"])
         finally:
             self.sockets.pop(socket, None)
