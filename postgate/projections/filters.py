@@ -7,13 +7,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, TableClause, any_, exists, func, or_
+from sqlalchemy import ColumnElement, TableClause, any_, exists, func, or_, select
 
 from postgate.domain.events import PostKind, TurnOutcome
 from postgate.domain.post import State
 from postgate.domain.text import storable
 from postgate.projections.views import BadQuery, of_tenant, posts, reader_zone, turns
-from postgate.store.tables import contents, turn_states
+from postgate.store.tables import contents, post_states, turn_states
 
 Kind = Literal[PostKind, "commentary", "fragment"]
 Outcome = Literal[TurnOutcome, "running"]
@@ -106,7 +106,13 @@ def turn_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
         )
     if where.states:
         conditions += _among(turns.c.post_state, turns.c.stored_state, where.states, _STORED_STATE)
-        conditions.append(turns.c.stored_kind != "progress")  # always so, but an index needs it
+    if where.states and "delivered" not in where.states:
+        # This follows from the above, but gives Postgres a way from the few posts to their turns.
+        theirs = select(post_states.c.turn_id).where(
+            post_states.c.state.in_([_STORED_STATE.get(each, each) for each in where.states]),
+            post_states.c.kind != "progress",
+        )
+        conditions.append(turns.c.id == any_(func.array(theirs.scalar_subquery())))
     return conditions
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Double, cast, func, literal, select
+from sqlalchemy import Double, cast, func, select
 
 from postgate.projections import filters, listing
 from postgate.projections.filters import Filter
@@ -57,10 +57,9 @@ async def tally(
         return Tally({}, TALLY_UP_TO)
     field, names = ("states", filters.STATES) if what == "posts" else ("outcomes", filters.OUTCOMES)
     groups = {name: source.conditions(tenant, replace(where, **{field: (name,)})) for name in names}
-    first = (
-        select(literal(1)).select_from(source.view).where(*each).limit(TALLY_UP_TO).subquery()
-        for each in groups.values()
-    )
+    # In the list's order, so that the list's indexes serve.
+    newest = select(source.time).order_by(source.time.desc()).limit(TALLY_UP_TO)
+    first = (newest.where(*each).subquery() for each in groups.values())
     counting = (select(func.count()).select_from(each).scalar_subquery() for each in first)
     [counts] = await database.rows(select(*counting))
     return Tally(dict(zip(groups, counts, strict=True)), TALLY_UP_TO)

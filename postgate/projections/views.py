@@ -102,7 +102,7 @@ def _view(name: str, row: type[Struct], *more: str) -> TableClause:
 
 
 posts = _view("post_rows", PostInfo, "stored_state", "stored_kind")
-turns = _view("turn_rows", TurnInfo, "stored_state", "stored_kind")
+turns = _view("turn_rows", TurnInfo, "stored_state")
 attempts = _view("attempts", AttemptInfo)
 
 

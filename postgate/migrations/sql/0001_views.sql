@@ -38,7 +38,7 @@ SELECT t.id, c.tenant, c.channel, c.chat, t.thread, t.sender, t.agent, t.runs, t
        t.received_at, t.started_at, t.ended_at,
        CASE WHEN t.outcome = 'answered' AND p.state = 'delivered' THEN p.settled_at END
            AS delivered_at,
-       t.chat_id, p.stored_state, p.stored_kind
+       t.chat_id, p.stored_state
 FROM postgate.turn_states t
 JOIN postgate.chats c ON c.id = t.chat_id
 LEFT JOIN postgate.post_rows p ON p.id = t.post_id;

@@ -9,7 +9,7 @@ from postgate.adapters.web.api.operation import Caller, Operations
 from postgate.adapters.web.api.selection import Name, Selection
 from postgate.domain.access import Role
 from postgate.domain.posting import Verb
-from postgate.gateway import verbs
+from postgate.gateway import erasure, verbs
 from postgate.projections import finding, listing, views
 from postgate.store import pairings
 
@@ -42,6 +42,27 @@ class Pairing(Struct):
 
 class Approval(Struct, forbid_unknown_fields=True):
     role: Role = "user"
+
+
+class _Erasure(Struct, tag_field="of", forbid_unknown_fields=True):
+    pass
+
+
+class SenderErasure(_Erasure, tag="sender"):
+    channel: Name
+    sender: Name
+
+
+class ConversationErasure(_Erasure, tag="conversation"):
+    """Without a thread, the whole chat."""
+
+    channel: Name
+    chat: Name
+    thread: str | None = None
+
+
+class TenantErasure(_Erasure, tag="tenant"):
+    tenant: Name
 
 
 @operations.at("POST", "/v1/verbs/{verb}")
@@ -79,6 +100,22 @@ async def approve_pairing(caller: Caller, code: str, body: Approval) -> Pairing:
     """Let in the sender who was given this code, and tell them."""
     log = caller.site.gateway.log
     return _pairing(await verbs.approve_pairing(log, caller.tenant, code, body.role, caller.name))
+
+
+@operations.at("POST", "/v1/erasures")
+async def erase(
+    caller: Caller, body: SenderErasure | ConversationErasure | TenantErasure
+) -> erasure.Erased:
+    """Delete for good what a sender, a conversation or a tenant has said and been told."""
+    target: erasure.Target
+    match body:
+        case SenderErasure():
+            target = erasure.Sender(body.channel, body.sender)
+        case ConversationErasure():
+            target = erasure.Conversation(body.channel, body.chat, body.thread)
+        case TenantErasure():
+            target = erasure.Tenant(body.tenant)
+    return await erasure.erase(caller.site.gateway.log, caller.tenant, target, caller.name)
 
 
 def _pairing(row: Any) -> Pairing:

@@ -133,6 +133,7 @@ class Chat {
   }
 }
 
+const byPrintedLink = location.hash.includes("token=");
 const who = await enter();
 const channels = await insist("/chats");
 const asked = new URLSearchParams(location.search);
@@ -144,6 +145,8 @@ if (channel) {
   $("channel").onchange = ({ target }) => (location.search = new URLSearchParams({ channel: target.value }));
   $("about").textContent = `${channel.name}:${chat} · agent ${channel.agent}`;
   new Chat(channel, chat, who.may_write).follow();
+} else if (byPrintedLink && !asked.has("channel")) {
+  location.replace("/overview");
 } else {
   if (asked.has("channel")) $("no-channel").firstElementChild.append(` named ${asked.get("channel")}`);
   $("no-channel").hidden = false;

@@ -2,6 +2,7 @@
 
 import { el } from "../site.js";
 import { apiAddress, get, keepFresh, refresh, session } from "./api.js";
+import { eraseButton } from "./erase.js";
 import { filter, filterForm, listed, narrow, written } from "./filter.js";
 import { ask, badge, box, clock, counted, keyed, link, listAddress, moment, muted, paint, placeOf, spelled, storyLink, switcher, toneOf, why } from "./parts.js";
 import { VERBS, verbButton } from "./verbs.js";
@@ -93,7 +94,8 @@ function controls() {
     switcher("List", { posts: "Posts", turns: "Turns" }, listed(), (of) => narrow({ of: of === "turns" ? of : "", state: "", outcome: "", kind: "" })),
     el("button", { ariaPressed: String(Boolean(localStorage.hideText)), onclick: hide }, "Hide text"),
     download("csv", "CSV"),
-    download("jsonl", "JSON Lines"),
+    download("jsonl", "JSONL"),
+    eraseButton({ tenant: session.tenant, ...written() }),
   ];
 }
 
@@ -141,7 +143,7 @@ function row(item) {
   const isPost = listed() === "posts";
   const id = target(item);
   const tick = el("input", { type: "checkbox", value: id ?? "", disabled: !id, ariaLabel: `Select ${item.id}`, onchange: () => select([id], tick.checked) });
-  const state = isPost ? item.state : item.outcome === "answered" ? item.post_state : (item.outcome ?? "running");
+  const state = isPost ? item.state : (item.outcome === "answered" && item.post_state) || item.outcome || "running";
   const open = Object.assign(storyLink(item.id, (!localStorage.hideText && item.excerpt) || item.id), { className: "open said" });
   const about = isPost ? [item.kind, item.attempts > 1 && counted(item.attempts, "attempt")] : [`${item.sender} → ${item.agent}`];
   const cells = [

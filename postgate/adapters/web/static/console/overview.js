@@ -53,8 +53,9 @@ const line = (key, ...children) => keyed(key, el("li", {}, ...children));
 const words = (...children) => box("div", "words", ...children);
 
 function postLine(post, ...more) {
-  const open = Object.assign(storyLink(post.id, post.excerpt || post.kind), { className: "open said" });
-  const about = el("small", {}, muted(placeOf(post), " · ", relative(post.opened_at), " "), why(post));
+  const open = Object.assign(storyLink(post.id, (!localStorage.hideText && post.excerpt) || post.id), { className: "open said" });
+  const reason = why(post);
+  const about = el("small", {}, muted(placeOf(post), " · ", relative(post.opened_at), reason && " · "), reason);
   return Object.assign(line(post.id, badge(post.state), words(open, about), ...more), { className: "row" });
 }
 

@@ -2,6 +2,7 @@
 
 import { el } from "../site.js";
 import { get, keepFresh } from "./api.js";
+import { eraseButton } from "./erase.js";
 import { badge, box, capital, card, clock, counted, keyed, lasting, link, listAddress, moment, muted, paint, placeOf, relative, spelled, toneOf } from "./parts.js";
 import { channelButton, verbButton, verbsFor } from "./verbs.js";
 import { waterfall } from "./waterfall.js";
@@ -33,7 +34,7 @@ export function showStory(main, id) {
     paint(head, story.verdict, heading);
     drawing.replaceChildren(waterfall(story, point));
     paint(events, story.entries, () => story.entries.map((entry) => event(entry, story)));
-    paint(chat, [story.posts, story.entries.length], () => bubbles(story));
+    paint(chat, [story.posts, story.entries], () => bubbles(story));
   });
 }
 
@@ -46,6 +47,7 @@ function heading(verdict) {
     thread && el("span", {}, `thread ${thread}`),
     turn && el("span", {}, "from ", link(listAddress({ of: "turns", channel, sender }), sender), ` to agent ${turn.agent}`),
     moment(about.received_at ?? about.opened_at),
+    eraseButton({ channel, chat, sender, thread, tenant: about.tenant }),
   ];
   const title = el("h1", {}, turn ? "Turn " : "Post ", el("code", {}, about.id));
   return [box("header", "heading", title, box("div", "controls muted", ...facts)), verdictCard(verdict)];
@@ -65,9 +67,9 @@ function verdictCard({ state, delivered, reason, notes, turn, post }) {
 }
 
 function evidence({ kind, message_ids, settled_at, attempts }, turn) {
-  const accepted = message_ids.length ? `The platform has the final ${kind} as message ${message_ids.join(", ")}` : `An operator saw the ${kind} in the chat`;
+  const ids = message_ids.length ? ` as message ${message_ids.join(", ")}` : "";
   const took = turn && settled_at ? `, ${lasting(since(turn.received_at, settled_at))} after the question` : "";
-  return `${accepted}${took}. It took ${counted(attempts, "attempt")}.`;
+  return `The final ${kind} reached the chat${ids}${took}. ${counted(attempts, "attempt")} in all.`;
 }
 
 function buttons(post) {
@@ -91,7 +93,7 @@ function event(entry, { entries, posts }) {
 function attemptFacts({ attempt, result }) {
   const facts = [attempt.ended_at && `took ${lasting(since(attempt.started_at, attempt.ended_at))}`, `trigger: ${attempt.trigger}`, attempt.retry_at && `next try at ${clock(attempt.retry_at)}`];
   const reply = result !== spelled(attempt.outcome ?? "") && result.replace(/^[a-z ]+: /, "");
-  return el("small", {}, reply && el("code", {}, reply), muted(facts.filter(Boolean).join(" · ")));
+  return el("small", {}, reply && el("code", {}, reply), " ", muted(facts.filter(Boolean).join(" · ")));
 }
 
 function bubbles({ entries, posts, verdict }) {
@@ -101,7 +103,8 @@ function bubbles({ entries, posts, verdict }) {
     const parts = shown.map(({ text, message_id, current, possible_repeat }) =>
       bubble("ours", text ?? "(a placeholder, or an edit in doubt)", `${post.kind} · message ${message_id || "(id unknown)"}`, !current && box("span", "why warn", " · out of date"), possible_repeat && " · marked as a possible repeat"),
     );
-    const missing = wanted && post.state !== "delivered" && !(shown.length && shown.every(({ current }) => current) && !post.settled_at);
+    const upToDate = shown.length && shown.every(({ current }) => current) && !post.settled_at;
+    const missing = wanted && post.state !== "delivered" && post.kind !== "progress" && !upToDate;
     const words = post.in_doubt ? "may be in the chat" : shown.length ? "wanted instead" : "not in the chat";
     const verbs = post.id !== verdict.post?.id && post.kind !== "progress" && keyed(post.id, box("div", "verbs", ...buttons(post)));
     return [...parts, missing && bubble(`missing ${toneOf(post.state)}`, wanted, `${post.kind} · ${words} `, badge(post.state)), verbs, to_remove.length && box("small", "muted", `Still to be removed: ${to_remove.join(", ")}`)];

@@ -27,7 +27,7 @@ export function waterfall(story, point) {
   }
   const axis = box("div", "ticks", ...ticks.map(({ at, left }) => el("span", { style: `left: ${left}%` }, at === start ? "0" : lasting(at - start))));
   const ariaLabel = "The events below, drawn against time";
-  return el("div", { className: "waterfall", role: "img", ariaLabel }, ...lanes.flatMap(lane), box("span", "name"), axis);
+  return el("div", { className: "waterfall", role: "img", ariaLabel }, ...lanes.flatMap(lane), box("span", "name faint", "not to scale"), axis);
 }
 
 /** Percentages. A gap's width grows slowly, so that 20 ms and three hours can both be seen. */
