@@ -47,7 +47,7 @@ groups:
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Posts on {{ $labels.channel }} were given up. Run `postgate audit list --state failed --state expired`."
+          summary: "Posts on {{ $labels.channel }} were given up. Run `postgate audit list --state failed,expired`."
 
       - alert: PostgatePostsInDoubt
         expr: max(postgate_owed_posts{state="in_doubt"}) > 0

@@ -47,7 +47,9 @@ class _Scrape:
         yield from self._counts()
         yield from self._timings()
         seats = self.gateway.seats.items()
-        up = {(seat.settings.tenant, name): not seat.breaker.trouble for name, seat in seats}
+        up: dict[Labels, float] = {
+            (seat.settings.tenant, name): not seat.breaker.trouble for name, seat in seats
+        }
         yield self._gauge("agent_up", "0 while this process cannot reach the agent.", "agent", up)
         yield _single("database_up", "Whether it answered this scrape.", self.health is not None)
         if self.health:
