@@ -72,7 +72,8 @@ class ChannelInbox:
             changes = await self._submit(items)
         try:
             for change in changes:
-                # An item that cannot be stored has been logged, and must not block those behind it.
+                # The log waits out every fault but the item's own. An item that can never be
+                # stored has been logged, and must not block those behind it.
                 await change.settled()
         finally:
             # All or none: those that outlasted an outage would overtake the ones that come again.

@@ -36,6 +36,12 @@ def describe(error: BaseException) -> str:
     return " ".join(lines[0].removeprefix("connection failed: ").split())
 
 
+def blames_the_data(error: exc.DBAPIError) -> bool:
+    """Whether a value was refused, as it always will be: it is invalid, or past a limit."""
+    refused = (psycopg.DataError, psycopg.errors.CheckViolation)
+    return isinstance(error.orig, refused) or _is_past_a_limit(error.orig)
+
+
 class Database:
     def __init__(self, locate: Callable[[], str], *, connections: int = 12) -> None:
         """`locate` gives the URL for each new connection. It may block to start a server."""
@@ -146,10 +152,13 @@ def _calling(function: str) -> TextClause:
     )
 
 
+def _is_past_a_limit(cause: BaseException | None) -> bool:
+    return (getattr(cause, "sqlstate", None) or "").startswith("54")
+
+
 def _is_outage(error: BaseException) -> bool:
     cause = getattr(error, "orig", None)
-    # Class 54 is input past one of Postgres's limits, which no amount of waiting mends.
-    if (getattr(cause, "sqlstate", None) or "").startswith("54"):
+    if _is_past_a_limit(cause):  # no amount of waiting mends that
         return False
     passing = (
         psycopg.OperationalError,

@@ -14,11 +14,12 @@ from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+from sqlalchemy.exc import DBAPIError
 
 from postgate.domain.chat import Chat, ChatRef
 from postgate.domain.errors import Unreachable
 from postgate.store import loading
-from postgate.store.database import RETRY_S, Database, describe
+from postgate.store.database import RETRY_S, Database, blames_the_data, describe
 from postgate.store.signal import Signal
 from postgate.store.slots import Change, Decided, Follower, Slot
 from postgate.store.writing import Commit, Committed
@@ -30,6 +31,7 @@ MAX_BATCH = 256
 MAX_BATCHES = 4
 SLOW_BATCH_S = 0.05  # the next batch waits this long for the last, so that it can grow
 CACHED_CHATS = 10_000
+HELD = 100  # counted as a chat's conflicts while it cannot be written, for the longest back-off
 
 
 class Log:
@@ -161,8 +163,10 @@ class Log:
             self._schedule(slot)
 
     async def _process(self, slots: list[Slot]) -> None:
+        unread = [slot for slot in slots if slot.needs_load]
         try:
-            await self._load([slot for slot in slots if slot.needs_load])
+            await self._load(unread)
+            unread = []
             await self._commit(self._decide(slots))
         except Unreachable as error:
             if self._patient:
@@ -175,22 +179,36 @@ class Log:
                 else:
                     slot.fail(error)
         except Exception as error:
-            await self._isolate(slots, error)
+            for slot in unread:
+                slot.stale = True
+            bad_item = blames_the_data(error) if isinstance(error, DBAPIError) else not unread
+            await self._isolate(slots, error, bad_item)
 
-    async def _isolate(self, slots: list[Slot], error: Exception) -> None:
+    async def _isolate(self, slots: list[Slot], error: Exception, bad_item: bool) -> None:
         """One bad item must not fail the others in its batch."""
         if len(slots) > 1:
             await self._process(slots[: len(slots) // 2])
             await self._process(slots[len(slots) // 2 :])
             return
         slot = slots[0]
-        if len(slot.changes) > 1 and slot.limit > 1:
+        trouble = f"Cannot write to chat {slot.ref.chat} of {slot.ref.channel}: {describe(error)}"
+        if not bad_item:
+            self._hold(slot, trouble)
+        elif len(slot.changes) > 1 and slot.limit > 1:
             slot.limit = 1
+        else:
+            log.error("%s", trouble)
+            slot.fail(error, count=1)
+
+    def _hold(self, slot: Slot, trouble: str) -> None:
+        """A revoked privilege or a damaged schema is an outage: the changes wait for its end."""
+        if not self._patient:
+            slot.fail(Unreachable(trouble))
             return
-        log.error(
-            "Cannot write to chat %s of %s: %s", slot.ref.chat, slot.ref.channel, describe(error)
-        )
-        slot.fail(error, count=1)
+        if slot.conflicts < HELD:
+            log.error("%s. Trying again until that is mended.", trouble)
+        slot.changes = [change for change in slot.changes if not change.abandoned]
+        slot.stale, slot.conflicts = True, HELD
 
     async def _load(self, slots: list[Slot]) -> None:
         if not slots:

@@ -89,6 +89,47 @@ async def test_an_item_that_the_database_refuses_fails_alone(stage):
     assert stage.telegram.texts(101) == ["same chat"]
 
 
+@pytest.mark.parametrize(
+    ("damage", "repair"),
+    [
+        ("ALTER TABLE postgate.keys RENAME TO lost", "ALTER TABLE postgate.lost RENAME TO keys"),
+        *(
+            (
+                f"ALTER FUNCTION postgate.{name} RENAME TO lost",
+                f"ALTER FUNCTION postgate.lost RENAME TO {name}",
+            )
+            for name in ("commit_chats", "load_chats")
+        ),
+        (
+            "CREATE FUNCTION deny() RETURNS trigger LANGUAGE plpgsql AS "
+            "$$ BEGIN RAISE insufficient_privilege; END $$; "
+            "CREATE TRIGGER deny BEFORE INSERT ON postgate.events EXECUTE FUNCTION deny()",
+            "DROP FUNCTION deny CASCADE",
+        ),
+    ],
+    ids=["table", "commit", "load", "privilege"],
+)
+async def test_a_damaged_schema_loses_neither_messages_nor_answers(stage, caplog, damage, repair):
+    await stage.start(channel={"busy": "queue"})
+    go_on = anyio.Event()
+    stage.model.next(Wait(go_on), "Worth the wait.")
+    stage.telegram.say(101, "first")
+    await until(lambda: stage.model.count and not stage.telegram.updates)
+
+    stage.sql(damage)
+    go_on.set()
+    stage.telegram.say(102, "one")
+    stage.telegram.say(102, "two")
+    await until(lambda: "Cannot write to chat 102" in caplog.text)
+    await anyio.sleep(1.2)
+    assert len(stage.telegram.updates) == 2
+    assert caplog.text.count("Cannot write to chat 102") == 1
+    stage.sql(repair)
+
+    await stage.shows(101, "Worth the wait.")
+    await stage.shows(102, "one", "two")
+
+
 @pytest.mark.parametrize("applied", [True, False])
 @pytest.mark.parametrize("event", ["MessageReceived", "TurnEnded", "AttemptEnded"])
 async def test_a_commit_whose_reply_is_lost_takes_effect_once(stage, event, applied):
@@ -168,7 +209,7 @@ async def test_a_process_that_was_taken_for_dead_commits_nothing_under_its_old_e
 
 
 async def test_without_notifications_everything_still_arrives(stage, monkeypatch):
-    monkeypatch.setattr(wakeups, "hint", lambda database: anyio.sleep(0))
+    monkeypatch.setattr(wakeups, "hint", lambda database: anyio.lowlevel.checkpoint())
     await stage.start(worker=False)
     await stage.start(intake=False)
     stage.model.script = ["word " * 30, Pause(0.3), "end"]
