@@ -72,7 +72,9 @@ class Peer:
 
     async def send(self, method, /, **params):
         self._last_id = id = self._last_id + 1
-        await self.write(json.dumps(dict(jsonrpc="2.0", id=id, method=method, params=params)))
+        await self.write(
+            json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        )
         return id
 
     async def result(self, id):
