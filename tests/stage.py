@@ -98,6 +98,11 @@ class Stage:
         scope.cancel()
         await ended.wait()
 
+    async def crash_long_ago(self):
+        """Like `crash`, for the only gateway, with its lease over already."""
+        await self.crash()
+        self.sql("UPDATE postgate.processes SET expires_at = now() - interval '1 minute'")
+
     async def stop(self, gateway=None, grace_s=5):
         gateway = gateway or self.gateways[-1]
         await gateway.shut_down(grace_s)
