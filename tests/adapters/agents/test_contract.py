@@ -11,7 +11,7 @@ from postgate.domain import phrases
 from tests.simulators.acp_peer import acp_peer
 from tests.simulators.hermes import hermes_peer
 from tests.simulators.real_hermes import real_hermes_server
-from tests.simulators.sdk_peers import a2a_peer, pydantic_ai_peer
+from tests.simulators.sdk_peers import a2a_peer, langgraph_peer, pydantic_ai_peer
 from tests.simulators.worded import chat_peer, python_peer, responses_peer
 from tests.stage import until
 
@@ -22,6 +22,7 @@ class Kind(NamedTuple):
     launch: Callable
     abilities: str
     shared: bool = False  # slow to start, so one process serves all the tests
+    prompts_only: bool = False  # its server cannot be stopped, so it takes only those tests
 
 
 # After a crash, a kind `resumes` its work, `reruns` it, or `reports` that it was interrupted.
@@ -32,6 +33,7 @@ KINDS = {
     "hermes-newer": Kind(partial(hermes_peer, newer=True), "approves resumes keeps-prompts"),
     "acp": Kind(acp_peer, "approves asks attaches reports"),
     "agui": Kind(pydantic_ai_peer, "approves reports keeps-prompts", shared=True),
+    "agui-langgraph": Kind(langgraph_peer, "approves asks keeps-prompts", True, prompts_only=True),
     "a2a": Kind(a2a_peer, "asks attaches resumes keeps-prompts", shared=True),
     "python": Kind(python_peer, "approves asks attaches reports"),
 }
@@ -41,7 +43,9 @@ def kinds(*abilities, without=""):
     names = [
         name
         for name, kind in KINDS.items()
-        if {*abilities} <= {*kind.abilities.split()} and without not in kind.abilities.split()
+        if {*abilities} <= {*kind.abilities.split()}
+        and without not in kind.abilities.split()
+        and (abilities or not kind.prompts_only)
     ]
     assert names, f"no kind {abilities}"
     return pytest.mark.parametrize("peer", names, indirect=True)
@@ -69,7 +73,7 @@ async def peer(request, shared):
 @pytest.fixture
 def start(peer, stage):
     async def start(**settings):
-        return await stage.start(agent=peer.settings | settings, lease_s=2)
+        return await stage.start(agent=peer.settings | settings)
 
     return start
 
@@ -118,9 +122,9 @@ async def test_a_step_shows_without_its_arguments(stage, peer, ask):
     await ask("steps slowly", "Started.")
     peer.release()
     assert (await ended(stage)).delivered
-    bubble, answer = stage.telegram.texts(CHAT)
+    bubble, _ = stage.telegram.texts(CHAT)
     assert bubble in ("⚙ search", "⚙ terminal", "⚙ working")
-    assert answer == "Started. Finished."
+    assert words(stage) == ["Started. Finished."]
     assert not any("private" in call.text for call in stage.telegram.calls)
 
 
@@ -149,7 +153,7 @@ async def test_a_file_from_the_agent_follows_its_words(stage, peer, ask):
     await ask("picture", "Here it is.")
     assert (await ended(stage)).delivered
     *_, text, file = stage.telegram.visible(CHAT)
-    assert (text.text, file.file.data) == ("Here it is.", b"pixels")
+    assert (text.text, file.file[-1]) == ("Here it is.", b"pixels")
 
 
 @kinds()
@@ -206,7 +210,7 @@ async def test_a_flood_is_cut_off_with_one_notice(stage, peer, ask):
 @kinds("resumes")
 async def test_after_a_crash_the_same_work_gives_the_answer(stage, peer, ask, start):
     await ask("slow", "Started.")
-    await stage.crash()
+    await stage.crash_long_ago()
     await start()
     await until(lambda: stage.turns()[0].runs == 2)
     peer.release()
@@ -217,7 +221,7 @@ async def test_after_a_crash_the_same_work_gives_the_answer(stage, peer, ask, st
 @kinds("reruns")
 async def test_after_a_crash_harmless_work_is_done_again(stage, peer, ask, start):
     await ask("slow", "Started.")
-    await stage.crash()
+    await stage.crash_long_ago()
     peer.release()
     await start()
     assert (await ended(stage)).delivered
@@ -227,7 +231,7 @@ async def test_after_a_crash_harmless_work_is_done_again(stage, peer, ask, start
 @kinds("reports")
 async def test_after_a_crash_lost_work_is_reported_and_not_repeated(stage, peer, ask, start):
     await ask("slow", "Started.")
-    await stage.crash()
+    await stage.crash_long_ago()
     await start()
     notice = phrases.INTERRUPTED.format(reference=(await ended(stage)).id)
     assert (words(stage), peer.runs) == ([f"Started. Interrupted. {notice}"], 1)
@@ -237,7 +241,7 @@ async def test_after_a_crash_lost_work_is_reported_and_not_repeated(stage, peer,
 @kinds("approves", "keeps-prompts")
 async def test_an_approval_outlives_a_crash(stage, peer, ask, start):
     prompt = await ask("approval", "Approval needed")
-    await stage.crash()
+    await stage.crash_long_ago()
     await start()
     stage.telegram.press(prompt, "Allow once")
     assert (await ended(stage)).delivered
@@ -247,7 +251,7 @@ async def test_an_approval_outlives_a_crash(stage, peer, ask, start):
 @kinds("asks", "keeps-prompts")
 async def test_a_question_outlives_a_crash(stage, peer, ask, start):
     await ask("question", "Which city?")
-    await stage.crash()
+    await stage.crash_long_ago()
     await start()
     stage.telegram.say(CHAT, "Oslo")
     assert (await ended(stage)).delivered
@@ -257,7 +261,7 @@ async def test_a_question_outlives_a_crash(stage, peer, ask, start):
 @kinds("approves", without="keeps-prompts")
 async def test_an_approval_that_a_crash_has_orphaned_lapses(stage, peer, ask, start):
     prompt = await ask("approval", "Approval needed")
-    await stage.crash()
+    await stage.crash_long_ago()
     await start()
     assert (await ended(stage)).outcome == "failed"
     assert prompt.text.endswith(phrases.DECIDED["lapsed"])

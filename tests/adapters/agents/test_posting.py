@@ -39,11 +39,11 @@ async def test_posted_words_show_once_although_the_turn_is_run_again(stage):
             await anyio.sleep_forever()
         return "Backup done."
 
-    await stage.start_with(agent, agent={"rerun": True}, lease_s=1)
+    await stage.start_with(agent, agent={"rerun": True})
     stage.telegram.say(ADA, "back up")
     await stage.shows(ADA, "Backup done.")
-    await stage.crash()
-    await stage.start_with(agent, agent={"rerun": True}, lease_s=1)
+    await stage.crash_long_ago()
+    await stage.start_with(agent, agent={"rerun": True})
 
     await stage.delivered()
     await stage.settled()
@@ -59,11 +59,11 @@ async def test_a_turn_taken_over_after_a_restart_and_a_new_one_each_post_to_thei
         await turn.post(f"Report on {turn.text}")
         return f"That is all on {turn.text}"
 
-    await stage.start_with(agent, agent={"rerun": True}, lease_s=2)
+    await stage.start_with(agent, agent={"rerun": True})
     stage.telegram.say(ADA, "herons")
     await until(lambda: working)
-    await stage.crash()
-    await stage.start_with(agent, agent={"rerun": True}, lease_s=2)
+    await stage.crash_long_ago()
+    await stage.start_with(agent, agent={"rerun": True})
     stage.telegram.say(BO, "otters")
     await until(lambda: sorted(working) == ["herons", "herons", "otters"])
 
