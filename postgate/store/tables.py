@@ -42,7 +42,8 @@ def _column(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
 
 BY_OPERATOR = (
     "type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', "
-    "'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt') AND data ? 'by'"
+    "'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt', 'ContentErased', 'ErasureFinished') "
+    "AND data ? 'by'"
 )
 
 events = Table(
@@ -106,6 +107,7 @@ chats = Table(
     Column("not_before", Time),
     _column("lane", JSONB),
     Index("chats_by_channel", "channel", "chat"),
+    Index("chats_by_tenant", "tenant"),
     Index("chats_of_whole_channels", "channel", postgresql_where="account = ''"),
     Index("chats_by_wait", "not_before", postgresql_where="not_before IS NOT NULL"),
 )
