@@ -99,7 +99,9 @@ class SignalSimulator(HookedSimulator):
         self.waiting = []
         with suppress(ConnectionError):
             await response.prepare(request)
-            while request.transport:
+            for tick in itertools.takewhile(lambda _: request.transport, itertools.count(1)):
+                if tick % 150 == 0:  # the daemon's comment, every 15 s
+                    await response.write(b":\n")
                 with suppress(TimeoutError):
                     await response.write(await asyncio.wait_for(queue.get(), 0.1))
         return response
