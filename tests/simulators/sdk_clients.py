@@ -13,7 +13,7 @@ from tests.peers import peer_environment
 async def sdk_client(requirement, script, *arguments, **environment):
     """Yields a function that returns the next line of JSON that the script prints."""
     name = requirement.partition("==")[0]
-    python = await anyio.to_thread.run_sync(peer_environment, name, requirement)
+    python = await anyio.to_thread.run_sync(peer_environment, name, *requirement.split())
     process = await asyncio.create_subprocess_exec(
         python, "-I", script, *arguments, env=environment, stdout=asyncio.subprocess.PIPE
     )

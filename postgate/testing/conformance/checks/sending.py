@@ -69,8 +69,8 @@ async def text_that_looks_like_markup_stays_text(stage: Stage) -> None:
 
 @check()
 async def every_style_keeps_its_words(stage: Stage) -> None:
-    to = await stage.open(stage.chat())
     for style in STYLES:
+        to = await stage.open(stage.chat())  # one message may allow only a few replies
         await stage.post(to, _styled(f"{style} 😀 1 < 2 & 3", style))
 
     async def all_shown() -> list[str]:
