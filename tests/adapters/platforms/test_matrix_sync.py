@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from postgate.adapters.platforms.matrix import sync
+from postgate.adapters.platforms.matrix import listener, sync
 from postgate.domain.inbound import Message, Sender
 from postgate.testing.conformance import proxy as faults
 from postgate.testing.conformance.proxy import Fault, Reply
@@ -164,7 +164,7 @@ async def test_an_open_invitation_is_accepted_once_its_sender_is_listed(stage, r
 async def test_a_failed_join_blocks_nothing_and_is_not_forgotten(stage, restart):
     working = await stage.room()
     rule = stage.proxy.inject(faults.FAIL_BEFORE, when=path_has("/join"), times=1000)
-    async with stage.listening() as inbox:
+    async with stage.listening(poll_timeout_s=1) as inbox:
         early = await stage.ada.write(await stage.ada.create_room(stage.me), "early")
         await until(lambda: rule.hits)
         await inbox.gets(await stage.ada.write(working, "meanwhile"))
@@ -174,6 +174,18 @@ async def test_a_failed_join_blocks_nothing_and_is_not_forgotten(stage, restart)
     stage.proxy.heal()
     async with stage.listening():
         await inbox.gets(early)
+
+
+async def test_a_slow_backlog_is_not_taken_for_deafness(stage, monkeypatch):
+    monkeypatch.setattr(listener, "SLOW_BATCH_S", 0)
+    room = await stage.room()
+    await stage.start_and_stop()
+    question = await stage.ada.write(room, "first")
+    await stage.ada.write(room, "second", reply_to=question)
+    stage.proxy.inject(faults.HANG, when=path_has("/event/"))
+    async with stage.listening() as inbox:
+        assert inbox.times_heard > 1
+        assert not inbox.items
 
 
 async def test_a_join_that_is_buried_in_a_backlog_still_marks_where_to_begin(stage):

@@ -1,9 +1,13 @@
 """Which invitations are accepted, and joining their rooms without holding up anything else."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
 
 from postgate.adapters.platforms.matrix.api import Anything, Api
 from postgate.adapters.platforms.matrix.events import Event, well_formed
@@ -15,7 +19,8 @@ from postgate.domain.policy import EVERYONE
 log = logging.getLogger(__name__)
 
 JOIN_TIMEOUT_S = 120.0  # joining a large room on another server is slow
-LONGEST_PAUSE_S = 600.0
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 600.0
+_SURVEY = "list invitations"
 
 
 def invitations_of(me: str, invited: Mapping[str, Invited]) -> dict[str, Event]:
@@ -35,6 +40,13 @@ def is_welcome(invitation: Event, settings: MatrixSettings) -> bool:
     )
 
 
+@dataclass(slots=True)
+class _Errand:
+    call: Callable[[], Awaitable[None]]
+    not_before: float = 0.0  # infinite while it is under way
+    pause_s: float = FIRST_PAUSE_S
+
+
 class Invitations:
     """A sync reports an invitation only once. The server keeps it, so each start asks again."""
 
@@ -42,55 +54,47 @@ class Invitations:
         self._api = api
         self._me = me
         self._settings = settings
-        self._to_join: set[str] = set()
-        self._noted = anyio.Event()
-        self.surveyed = False
+        self._errands = {_SURVEY: _Errand(self._survey)}
 
-    def note(self, rooms: Rooms) -> None:
-        self._to_join.difference_update(rooms.leave, rooms.join)
+    def note(self, rooms: Rooms, *, surveyed: bool = False) -> None:
+        if surveyed:
+            self._errands.pop(_SURVEY, None)
+        for room in (*rooms.leave, *rooms.join):
+            self._errands.pop(f"join {room}", None)
         for room, invitation in invitations_of(self._me, rooms.invite).items():
             if is_welcome(invitation, self._settings):
-                self._to_join.add(room)
-                self._noted.set()
+                self._errands.setdefault(f"join {room}", _Errand(partial(self._join, room)))
             else:
                 log.info("left open an invitation to %s from %s", room, invitation.sender)
 
-    async def accept_forever(self) -> None:
-        joining: set[str] = set()
+    def accept(self, tasks: TaskGroup) -> None:
+        """Called before each sync, so what has failed is tried again with a later one."""
+        now = anyio.current_time()
+        for what, errand in self._errands.items():
+            if errand.not_before <= now:
+                errand.not_before = math.inf
+                tasks.start_soon(self._run, what, errand, tasks)
 
-        async def join(room: str) -> None:
-            await _keep_trying(f"join {room}", lambda: self._join(room))
-            joining.remove(room)
-
-        async with anyio.create_task_group() as tasks:
-            if not self.surveyed:
-                tasks.start_soon(_keep_trying, "list invitations", self._survey)
-            while True:
-                self._noted = anyio.Event()
-                for room in self._to_join - joining:
-                    joining.add(room)
-                    tasks.start_soon(join, room)
-                await self._noted.wait()
+    async def _run(self, what: str, errand: _Errand, tasks: TaskGroup) -> None:
+        wait_s = 0.0
+        try:
+            await errand.call()
+        except Failed as failed:
+            # Refusals too: for a room on another server, they may only mean that it is down.
+            log.warning("could not %s, and will try again: %s", what, failed)
+            wait_s = max(errand.pause_s, failed.wait_s)
+            errand.pause_s = min(errand.pause_s * 2, LONGEST_PAUSE_S)
+        else:
+            if self._errands.get(what) is errand:
+                del self._errands[what]
+            self.accept(tasks)  # a survey may have found invitations
+        finally:
+            errand.not_before = anyio.current_time() + wait_s
 
     async def _survey(self) -> None:
         self.note(Rooms(invite=(await survey(self._api)).rooms.invite))
-        self.surveyed = True
 
     async def _join(self, room: str) -> None:
-        if room in self._to_join:
-            await self._api.call(
-                Anything, "POST", "rooms", room, "join", body={}, timeout_s=JOIN_TIMEOUT_S
-            )
-            self._to_join.discard(room)
-
-
-async def _keep_trying(what: str, call: Callable[[], Awaitable[None]]) -> None:
-    # Refusals too: for a room on another server, they may only mean that it is down.
-    pause_s = 0.5
-    while True:
-        try:
-            return await call()
-        except Failed as failed:
-            log.warning("could not %s, and will try again: %s", what, failed)
-            await anyio.sleep(max(pause_s, failed.wait_s))
-            pause_s = min(pause_s * 2, LONGEST_PAUSE_S)
+        await self._api.call(
+            Anything, "POST", "rooms", room, "join", body={}, timeout_s=JOIN_TIMEOUT_S
+        )

@@ -3,6 +3,7 @@
 import logging
 
 import anyio
+from anyio.abc import TaskGroup
 
 from postgate.adapters.platforms.matrix import sync
 from postgate.adapters.platforms.matrix.api import Api, operator_error
@@ -11,10 +12,13 @@ from postgate.adapters.platforms.matrix.room import Room
 from postgate.adapters.platforms.matrix.settings import MatrixSettings
 from postgate.adapters.platforms.shared.calls import CALL_TIMEOUT_S, Failed
 from postgate.domain.platform import Inbox
+from postgate.tasks import background
 
 log = logging.getLogger(__name__)
 
 ROOMS_AT_ONCE = 16
+# A long backlog reports this often. Taken for deafness, it would start over for ever.
+SLOW_BATCH_S = 10.0
 
 
 class Listener:
@@ -28,34 +32,30 @@ class Listener:
         self._invitations = Invitations(api, me, settings)
         self._rooms: dict[str, Room] = {}
         self._limiter = anyio.Semaphore(ROOMS_AT_ONCE)
+        self._report_at = 0.0
         self.position = ""
 
     async def run(self, inbox: Inbox) -> None:
         self.position = inbox.cursor or ""
         try:
-            async with anyio.create_task_group() as tasks:
+            async with background() as joins:
                 if not self.position:
                     await self._start_from_now(inbox)
-                tasks.start_soon(self._invitations.accept_forever)
-                await self._follow(inbox)
-        except ExceptionGroup as group:
-            error: Exception = group
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            if isinstance(error, Failed):
-                raise operator_error(error) from None
-            raise error from error.__cause__
+                await self._follow(inbox, joins)
+        except Failed as failed:
+            raise operator_error(failed) from None
 
     async def _start_from_now(self, inbox: Inbox) -> None:
         now = await sync.survey(self._api)
-        self._invitations.note(now.rooms)
-        self._invitations.surveyed = True
+        self._invitations.note(now.rooms, surveyed=True)
         await self._advance(inbox, now.next_batch)
 
-    async def _follow(self, inbox: Inbox) -> None:
+    async def _follow(self, inbox: Inbox, joins: TaskGroup) -> None:
         wait_s = 0.0  # the first reply shows at once that receiving works
         while True:
+            self._invitations.accept(joins)
             batch = await sync.poll(self._api, self.position, wait_s, self._hung_s)
+            self._report_at = anyio.current_time() + SLOW_BATCH_S
             self._invitations.note(batch.rooms)
             for room_id in batch.rooms.leave:
                 self._rooms.pop(room_id, None)
@@ -66,7 +66,7 @@ class Listener:
             if failures:
                 raise failures[0]
             await self._advance(inbox, batch.next_batch)
-            inbox.heard(self._hung_s + CALL_TIMEOUT_S)
+            self._report(inbox)
             wait_s = self._wait_s
 
     async def _deliver(
@@ -82,7 +82,12 @@ class Listener:
                 events = await sync.new_events(
                     self._api, self._me, room_id, timeline, self.position
                 )
-                items = [item for event in events if (item := await room.read(event))]
+                items = []
+                for event in events:
+                    if item := await room.read(event):
+                        items.append(item)
+                    if anyio.current_time() >= self._report_at:
+                        self._report(inbox)
         except Failed as failed:
             if failed.for_good and failed.status in (403, 404):
                 log.warning("skipped %s, which this account may not read: %s", room_id, failed)
@@ -91,6 +96,10 @@ class Listener:
             return
         if items:
             await inbox.store(items)
+
+    def _report(self, inbox: Inbox) -> None:
+        inbox.heard(self._hung_s + CALL_TIMEOUT_S)
+        self._report_at = anyio.current_time() + SLOW_BATCH_S
 
     async def _advance(self, inbox: Inbox, position: str) -> None:
         if position != self.position:
