@@ -66,5 +66,11 @@ def configure(settings: Settings, *more_secrets: str, quiet: bool = False) -> No
     handler.setFormatter(Formatter(secrets, as_json=settings.log_format == "json"))
     logging.basicConfig(handlers=[handler], level=max(level, LIBRARY_LEVEL), force=True)
     logging.getLogger("postgate").setLevel(level)
+    logging.getLogger("psycopg").addFilter(_is_news)
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # its report of a bad call would print the arguments unmasked
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A statement is given up by closing its connection, as at a shutdown. That is no fault."""
+    return not str(record.msg).startswith("query cancellation interrupted")

@@ -2,9 +2,13 @@ import json
 import logging
 
 import pytest
+from sqlalchemy import text
 
 from postgate import logs
 from postgate.settings import parse_settings
+from postgate.store.database import Database
+from postgate.tasks import background
+from tests.stage import until
 
 SECRET = 'se"cr\\et/1'
 
@@ -46,3 +50,14 @@ def test_libraries_show_no_urls_or_bodies_even_at_debug(configure, capsys):
     logging.getLogger("postgate.x").debug("Ours")
     said = [line[28:] for line in capsys.readouterr().err.splitlines()]
     assert said == ["Lost wss://example.com just now", "Ours"]
+
+
+async def test_giving_up_a_statement_logs_nothing(configure, capsys, stage):
+    configure()
+    database = Database(lambda: stage.database_url)
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE query = 'SELECT pg_sleep(5)'"
+    async with background() as tasks:
+        tasks.start_soon(database.rows, text("SELECT pg_sleep(5)"))
+        await until(lambda: stage.sql(sleeping))
+    await database.aclose()
+    assert capsys.readouterr().err == ""
