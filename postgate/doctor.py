@@ -17,6 +17,7 @@ from postgate.outbox.breaker import explain
 from postgate.projections.health import old_transaction
 from postgate.settings import HttpSettings, Settings
 from postgate.settings.location import locator
+from postgate.settings.model import CallbackSettings
 from postgate.store import schema
 from postgate.store.database import Database
 
@@ -44,6 +45,8 @@ async def examine(settings: Settings, addresses: Sequence[str]) -> list[Check]:
         subjects[f"channel {name}"] = _channel(name, channel, settings.http, chats.get(name))
     for name, agent in settings.agents.items():
         subjects[f"agent {name}"] = _agent(agent)
+    for name, callback in settings.callbacks.items():
+        subjects[f"callback {name}"] = _callback(callback)
     found: dict[str, list[Finding]] = {subject: [] for subject in subjects}
     async with anyio.create_task_group() as tasks:
         for subject, findings in subjects.items():
@@ -147,3 +150,20 @@ async def _agent(settings: AgentSettings) -> AsyncIterator[Finding]:
     finally:
         with anyio.move_on_after(CLOSE_TIMEOUT_S, shield=True):
             await agent.aclose()
+
+
+async def _callback(settings: CallbackSettings) -> AsyncIterator[Finding]:
+    """It only connects, since the receiver would take any request for an event."""
+    from postgate.adapters.http import proxy_for  # slow to import
+
+    host, port = (settings.url.host or "").strip("[]"), settings.url.port or 0
+    if proxy_for(settings.url.scheme, host):
+        yield Finding("warning", f"{host} is behind a proxy, and was not checked")
+        return
+    try:
+        await (await anyio.connect_tcp(host, port)).aclose()
+    except OSError:
+        yield Finding("problem", f"cannot connect to {host}, port {port}")
+    else:
+        events = ", ".join(settings.events) or "nothing"
+        yield Finding("ok", f"{host} takes connections on port {port}, and is told of: {events}")

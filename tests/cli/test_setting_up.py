@@ -1,5 +1,6 @@
 import os
 import pty
+import socket
 import stat
 import subprocess
 
@@ -103,6 +104,24 @@ async def test_doctor_names_every_problem_at_once_and_no_secret(postgate, stage)
     problems = [each["subject"] for each in ran.objects() if each["level"] == "problem"]
     assert (ran.code, problems) == (1, ["database", "channel tg", "agent main"])
     assert "-secret" not in ran.out + ran.err
+
+
+async def test_doctor_tries_each_callbacks_address_and_sends_nothing(stage):
+    def callback(port):
+        return {"url": f"http://127.0.0.1:{port}/path-secret", "secret": "whsec_" + "abcd" * 10}
+
+    with socket.create_server(("127.0.0.1", 0)) as receiver, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        ports = {"up": receiver.getsockname()[1], "down": deaf.getsockname()[1]}
+        settings = stage.settings(callbacks={name: callback(port) for name, port in ports.items()})
+        checks = await doctor.examine(parse_settings(settings), [])
+        with receiver.accept()[0] as connection:
+            assert connection.recv(1) == b""
+    assert [each[:2] for each in checks[-2:]] == [
+        ("callback up", "ok"),
+        ("callback down", "problem"),
+    ]
+    assert "path-secret" not in str(checks)
 
 
 @pytest.mark.parametrize(("pairing", "level"), [(True, "warning"), (False, "problem")])
