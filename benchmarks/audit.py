@@ -27,6 +27,13 @@ REPEATS = 7
 MB = 2**20
 TENANTS = ("acme", "small")
 SHOWN_KINDS = ",".join(kind for kind in KINDS if kind != "progress")  # as in the console
+PANELS = [
+    "status",
+    "posts?state=failed,expired,in_doubt&kind=answer,message,prompt,file,notice&since=7d&limit=5",
+    "turns?outcome=failed&since=7d&limit=5",
+    "pairings",
+    "actions?limit=5",
+]
 FILTERS = [
     "",
     *(f"state={state}" for state in STATES),
@@ -90,9 +97,7 @@ def _cases():
     yield "counts/turns", ["counts/turns"]
     yield "find a message id", ["find?id=absent"]  # a miss has to look everywhere
     for period in ("1h", "24h", "7d"):
-        stuck = "posts?state=failed,expired,in_doubt&since=7d&limit=5"
-        panels = ["status", f"activity?period={period}", stuck, "pairings", "actions?limit=5"]
-        yield f"overview {period}", panels
+        yield f"overview {period}", [f"activity?period={period}", *PANELS]
 
 
 async def _ms(client, paths):

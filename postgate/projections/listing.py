@@ -98,7 +98,7 @@ class Listing(Generic[Row]):
 
     def _columns(self) -> list[ColumnElement[Any]]:
         excerpt = func.left(func.coalesce(self.text, ""), views.EXCERPT_CHARS)
-        return [*self.view.c[self.row.__struct_fields__[:-1]], excerpt]
+        return [*(each for each in self.view.c if not each.name.startswith("stored_")), excerpt]
 
     def _beyond(self, cursor: str, oldest_first: bool) -> ColumnElement[bool]:
         written, _, last = storable(cursor).partition("-")

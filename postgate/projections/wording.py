@@ -56,6 +56,8 @@ def describe(event: e.Event) -> str:
             return f"attempt {event.number}: {describe_result(event.result)}{retry}"
         case e.LateReportNoted():
             return f"attempt {event.attempt.number}, heard late: {describe_result(event.result)}"
+        case e.PostEnded() if event.reason.startswith(event.state):
+            return event.reason
         case e.DoubtDecided():
             return _DOUBT[event.decision]
         case e.FloodWaitImposed():

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from postgate.domain import posting
 from tests.browser import PATIENCE_MS, open_page
-from tests.simulators.model import Tool
+from tests.simulators.model import Http, Tool
 from tests.simulators.telegram import Drop, Flood, Person, Refuse
 from tests.stage import until
 
@@ -123,6 +123,16 @@ async def test_a_lost_reply_is_found_by_its_words_and_settled(enter, stage, page
     await button(page, verb).click()
     await expect(card(page, "Verdict")).to_contain_text("Delivered")
     await stage.shows(101, "Booked for seven.")
+
+
+async def test_an_agents_failure_needs_attention_though_its_apology_arrived(enter, stage, page):
+    await enter()
+    stage.model.next(Http(400, "no such model"))
+    stage.telegram.say(101, "Anyone there?")
+    await stage.in_state("delivered", "notice")
+    await expect(card(page, "Needs attention")).to_contain_text("no such model")
+    await page.get_by_role("link", name="Anyone there?").click()
+    await expect(card(page, "Verdict")).to_contain_text(re.compile("^Failed.*no such model"))
 
 
 async def test_a_selection_is_retried_by_keyboard_and_holds_the_list_still(enter, stage, page):

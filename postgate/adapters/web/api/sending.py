@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from postgate.adapters.web.api.operation import Operation, Query
-from postgate.adapters.web.posts import MAX_WAIT_S, NewPost, Revision
+from postgate.adapters.web.posts import MAX_WAIT_S, NewPost, Queued, Revision
 from postgate.projections.verdict import Verdict
 
 _WAIT = "Seconds to wait for the post to be delivered or to end. The reply is then its verdict."
@@ -17,10 +17,6 @@ class Waiting(Query):
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_S, description=_WAIT)] = 0
 
 
-class Accepted(Struct):
-    id: str
-
-
 operations = [
     Operation(
         "POST",
@@ -28,7 +24,7 @@ operations = [
         "send",
         "Send a message to CHANNEL:CHAT, now or at a set time.",
         {"query": Waiting, "body": NewPost},
-        {200: Verdict, 202: Accepted},
+        {200: Verdict, 202: Queued},
         headers=_KEYED,
         errors=(409,),
     ),
@@ -38,7 +34,7 @@ operations = [
         "revise",
         "Have a message that was sent show other text.",
         {"id": str, "query": Waiting, "body": Revision},
-        {200: Verdict, 202: Accepted},
+        {200: Verdict, 202: Queued},
         headers=_KEYED,
         errors=(409,),
     ),

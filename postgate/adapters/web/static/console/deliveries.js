@@ -133,10 +133,11 @@ function bulk() {
 
 async function confirmFilter(verb) {
   const { label, does } = VERBS[verb];
-  const facts = Object.entries(written()).flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]);
-  const which = filter().state.length ? "" : ` and ${USUALLY[verb] ?? "is still owed"}`;
+  const asked = filter();
+  const facts = Object.entries(asked).flatMap(([name, value]) => (value.length ? [el("dt", {}, name), el("dd", {}, [value].flat().join(", "))] : []));
+  const which = asked.state.length ? "" : ` and ${USUALLY[verb] ?? "is still owed"}`;
   const content = [el("p", {}, `This acts on every post that matches${which}, on this page or not.`), box("dl", "facts", ...facts), box("p", "muted", does)];
-  return (await ask(`${label} all that match?`, content, box("button", "primary", `${label} all`))) && { filter: filter() };
+  return (await ask(`${label} all that match?`, content, box("button", "primary", `${label} all`))) && { filter: asked };
 }
 
 function row(item) {

@@ -8,6 +8,7 @@ import { action, channelButton, verbButton } from "./verbs.js";
 
 const PERIODS = { "1h": "1 hour", "6h": "6 hours", "24h": "24 hours", "7d": "7 days" };
 const STUCK = { state: "failed,expired,in_doubt", since: "7d" };
+const UNANSWERED = { outcome: "failed", since: "7d" };
 const SHOWN = 5;
 
 export function showOverview(main) {
@@ -28,10 +29,11 @@ export function showOverview(main) {
   main.append(box("header", "heading", el("h1", {}, "Overview"), search, controls), box("div", "charts", ...chartCards), box("div", "columns", left, right));
 
   keepFresh(async (overtaken) => {
-    const [status, activity, stuck, pairings, actions] = await Promise.all([
+    const [status, activity, stuck, unanswered, pairings, actions] = await Promise.all([
       get("status"),
       get("activity", view),
       get("posts", { ...STUCK, kind: "answer,message,prompt,file,notice", limit: SHOWN }),
+      get("turns", { ...UNANSWERED, limit: SHOWN }),
       get("pairings"),
       get("actions", { limit: SHOWN }),
     ]);
@@ -43,26 +45,34 @@ export function showOverview(main) {
     ]);
     const { channels, replicas, old_transaction, ...owed } = status;
     const strangers = pairings.filter(({ role }) => !role);
-    paint(left, [stuck, owed, strangers], () => [stuckCard(stuck), strangers.length && pairingCard(strangers), backlogCard(owed), floodCard(owed.flood_waits)]);
+    paint(left, [stuck, unanswered, owed, strangers], () => [stuckCard(stuck, unanswered), strangers.length && pairingCard(strangers), backlogCard(owed), floodCard(owed.flood_waits)]);
     paint(right, [channels, replicas, old_transaction?.pid, actions], () => [channelCard(channels), replicas.length && replicaCard(status), actionCard(actions)]);
   });
 }
 
+const began = (item) => item.opened_at ?? item.started_at;
 const lines = (items, none) => (items.length ? box("ul", "lines", ...items) : box("p", "muted", none));
 const line = (key, ...children) => keyed(key, el("li", {}, ...children));
 const words = (...children) => box("div", "words", ...children);
 
-function postLine(post, ...more) {
-  const open = Object.assign(storyLink(post.id, (!localStorage.hideText && post.excerpt) || post.id), { className: "open said" });
-  const reason = why(post);
-  const about = el("small", {}, muted(placeOf(post), " · ", relative(post.opened_at), reason && " · "), reason);
-  return Object.assign(line(post.id, badge(post.state), words(open, about), ...more), { className: "row" });
+/** For a post, or for a turn that has failed. */
+function troubleLine(item, ...more) {
+  const open = Object.assign(storyLink(item.id, (!localStorage.hideText && item.excerpt) || item.id), { className: "open said" });
+  const reason = item.state ? why(item) : box("span", "why bad", `The agent gave no answer: ${item.cause}`);
+  const about = el("small", {}, muted(placeOf(item), " · ", relative(began(item)), reason && " · "), reason);
+  return Object.assign(line(item.id, badge(item.state ?? item.outcome), words(open, about), ...more), { className: "row" });
 }
 
-function stuckCard({ items, next }) {
-  const row = (post) => postLine(post, post.state !== "in_doubt" && verbButton("retry", () => ({ ids: [post.id] })));
-  const rest = items.length && box("p", "more", link(listAddress(STUCK), next ? "Show all of them" : "Show as a list"));
-  return card("Needs attention", lines(items.map(row), "Nothing of the last 7 days has failed or is in doubt."), rest);
+function stuckCard(posts, turns) {
+  const latest = [...posts.items, ...turns.items].sort((a, b) => Date.parse(began(b)) - Date.parse(began(a))).slice(0, SHOWN);
+  const row = (item) => troubleLine(item, ["failed", "expired"].includes(item.state) && verbButton("retry", () => ({ ids: [item.id] })));
+  const lists = box(
+    "div",
+    "controls muted",
+    posts.items.length && link(listAddress(STUCK), "All such posts"),
+    turns.items.length && link(listAddress({ of: "turns", ...UNANSWERED }), "All failed turns"),
+  );
+  return card("Needs attention", lines(latest.map(row), "Nothing of the last 7 days has failed or is in doubt."), latest.length && lists);
 }
 
 function backlogCard({ backlog, oldest_undelivered }) {
@@ -74,7 +84,7 @@ function backlogCard({ backlog, oldest_undelivered }) {
     figure(backlog.running_turns, "turns running", listAddress({ of: "turns", outcome: "running" })),
     figure(backlog.waiting_messages, "messages queued"),
   );
-  const oldest = oldest_undelivered ? [postLine(oldest_undelivered)] : [];
+  const oldest = oldest_undelivered ? [troubleLine(oldest_undelivered)] : [];
   return card("Backlog", figures, el("h3", {}, "Oldest undelivered answer"), lines(oldest, "No answer is owed."));
 }
 

@@ -29,7 +29,7 @@ export const card = (title, ...children) =>
 
 export function lasting(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 59.5) return `${seconds.toFixed(seconds < 9.95 && seconds % 1 ? 1 : 0)} s`;
+  if (seconds < 59.5) return `${seconds.toFixed(seconds % 1 ? 1 : 0)} s`;
   const whole = Math.round(seconds);
   if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`.replace(" 0 s", "");
   if (whole < 172800) return `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`.replace(" 0 min", "");

@@ -13,6 +13,7 @@ const ADVICE = {
   in_doubt: "Look at the chat. If the message is there, settle it as shown. If it is not, retry.",
   flood: "There is nothing to do. It goes out by itself when the wait is over.",
 };
+const ERASED = "(erased, or without text)";
 const since = (from, to) => (Date.parse(to) - Date.parse(from)) / 1000;
 
 export function showStory(main, id) {
@@ -98,10 +99,10 @@ function attemptFacts({ attempt, result }) {
 
 function bubbles({ entries, posts, verdict }) {
   const bubble = (className, text, ...caption) => box("div", `bubble ${className}`, box("p", "text", text), el("small", {}, ...caption));
-  const asked = entries.filter(({ type }) => type === "MessageReceived").map(({ text, at }) => bubble("theirs", text || "(no text)", moment(at)));
+  const asked = entries.filter(({ type }) => type === "MessageReceived").map(({ text, at }) => bubble("theirs", text || ERASED, moment(at)));
   const ofPost = ({ post, wanted, shown, to_remove }) => {
     const parts = shown.map(({ text, message_id, current, possible_repeat }) =>
-      bubble("ours", text ?? "(a placeholder, or an edit in doubt)", `${post.kind} · message ${message_id || "(id unknown)"}`, !current && box("span", "why warn", " · out of date"), possible_repeat && " · marked as a possible repeat"),
+      bubble("ours", text === null ? "(a placeholder, or an edit in doubt)" : text || ERASED, `${post.kind} · message ${message_id || "(id unknown)"}`, !current && box("span", "why warn", " · out of date"), possible_repeat && " · marked as a possible repeat"),
     );
     const upToDate = shown.length && shown.every(({ current }) => current) && !post.settled_at;
     const missing = wanted && post.state !== "delivered" && post.kind !== "progress" && !upToDate;

@@ -3,12 +3,12 @@
 import { el } from "../site.js";
 import { box, capital, lasting, toneOf } from "./parts.js";
 
-const MAX_TICKS = 6;
+const TICKS_APART = 20; // percent
 const time = (at) => Date.parse(at) / 1000;
 
 /** `point` is called with the number of the event that a mark stands for. */
 export function waterfall(story, point) {
-  const now = Date.now() / 1000;
+  const now = Math.max(Date.now() / 1000, time(story.entries.at(-1).at)); // this clock may be behind
   const lanes = lanesOf(story, now);
   const instants = lanes.flatMap(({ marks }) => marks.flatMap(({ from, to = from }) => [from, to]));
   const place = scale(instants);
@@ -16,16 +16,17 @@ export function waterfall(story, point) {
 
   const draw = ({ from, to, className, title, seq }) => {
     const width = to === undefined ? "" : `width: ${place.get(to) - place.get(from)}%`;
-    const label = to !== undefined && place.get(to) - place.get(from) > 22 && className.includes("span") && title;
+    const label = to !== undefined && place.get(to) - place.get(from) > 13 && className.includes("span") && title;
     return el("i", { className: `mark ${className}`, title, style: `left: ${place.get(from)}%; ${width}`, onclick: () => point(seq) }, label);
   };
   const lane = ({ name, marks }) => [box("span", "name", name), box("div", "track", ...marks.map(draw))];
   const ticks = [];
   for (const [at, left] of [...place].reverse()) {
-    const room = !ticks.length || (ticks.at(-1).left - left > 130 / MAX_TICKS && left > 100 / MAX_TICKS);
-    if (room || at === start) ticks.push({ at, left });
+    const [last, label] = [ticks.at(-1), at === start ? "0" : lasting(at - start)];
+    const room = !last || (last.left - left > TICKS_APART && left > TICKS_APART && last.label !== label);
+    if (room || at === start) ticks.push({ label, left });
   }
-  const axis = box("div", "ticks", ...ticks.map(({ at, left }) => el("span", { style: `left: ${left}%` }, at === start ? "0" : lasting(at - start))));
+  const axis = box("div", "ticks", ...ticks.map(({ label, left }) => el("span", { style: `left: ${left}%` }, label)));
   const ariaLabel = "The events below, drawn against time";
   return el("div", { className: "waterfall", role: "img", ariaLabel }, ...lanes.flatMap(lane), box("span", "name faint", "not to scale"), axis);
 }
@@ -58,7 +59,11 @@ function lanesOf({ entries, posts, verdict: { turn } }, now) {
     }));
     return { name: capital(post.kind), marks: [life, ...calls, ...own.filter(({ by }) => by).map(dot("plain"))] };
   };
-  const waits = entries.filter(({ until }) => until).map(({ at, until, seq }) => ({
+  const imposed = entries.filter(({ until }) => until);
+  // A wait that began before the turn, or holds the whole account, is no event of this turn.
+  const held = posts.find(({ post }) => post.not_before && !imposed.some(({ until }) => time(until) >= time(post.not_before) - 1))?.post;
+  if (held) imposed.push({ at: held.opened_at, until: held.not_before });
+  const waits = imposed.map(({ at, until, seq }) => ({
     from: time(at),
     to: time(until),
     className: "span wait warn",
