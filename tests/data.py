@@ -1,5 +1,6 @@
 """Filling a database, and looking at all that it holds."""
 
+from postgate.domain.events import Body, SessionRemembered
 from postgate.projections.rebuild import rebuild
 from postgate.store.tables import metadata
 
@@ -28,3 +29,10 @@ async def exchange(stage, chat, question, *script, **details):
     message = stage.telegram.say(chat, question, **details)
     await stage.delivered(count + 1)
     return message
+
+
+async def remember(stage, chat, session):
+    """As an agent that keeps a session does."""
+    gateway, event = stage.gateways[-1], SessionRemembered("", "main")
+    ref = gateway.channels["tg"].ref(str(chat))
+    await gateway.log.change(ref, lambda c: c.record(event, Body(data=session)))

@@ -1,6 +1,7 @@
 """`postgate audit`: what happened, and whether it was delivered."""
 
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from typing import Annotated
 
@@ -177,10 +178,16 @@ async def export(
     config: Config = None,
 ) -> None:
     """Write CSV or JSON Lines to standard output, oldest first."""
+    from postgate.cli.output import progress_bar
     from postgate.projections import export
 
     where = by.filter_of(channel, chat, sender, since, until, text, state, kind, outcome)
     async with reading(config) as database:
         pieces = export.export(database, None, what.value, where, "jsonl" if json else format.value)
-        async for piece in pieces:
-            typer.echo(piece.encode(), nl=False)
+        # On a terminal, the rows themselves show that it is moving.
+        with nullcontext() if sys.stdout.isatty() else progress_bar("Lines written") as progress:
+            lines = 0
+            async for piece in pieces:
+                typer.echo(piece.encode(), nl=False)
+                if progress:
+                    progress(lines := lines + piece.count("\n"), None)

@@ -86,19 +86,21 @@ def clock_time(at: datetime) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
     """On standard error: a bar on a terminal, and otherwise a line now and then."""
     from rich.progress import Progress
 
     console, reported_at = Console(stderr=True), time.monotonic()
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    hidden = not console.is_terminal
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
         task = bar.add_task(label, total=None)
 
-        def advance(done: int, total: int) -> None:
+        def advance(done: int, total: int | None) -> None:
             nonlocal reported_at
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and time.monotonic() > reported_at + REPORT_EVERY_S:
-                print(f"{label}: {done:,} of {total:,}", file=sys.stderr)
+            words = f"{label}: {done:,}" + ("" if total is None else f" of {total:,}")
+            bar.update(task, completed=done, total=total, description=words)
+            if hidden and time.monotonic() > reported_at + REPORT_EVERY_S:
+                print(words, file=sys.stderr)
                 reported_at = time.monotonic()
 
         yield advance

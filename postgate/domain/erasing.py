@@ -7,8 +7,7 @@ from postgate.domain import events as e
 from postgate.domain import phrases
 from postgate.domain.abandoning import abandon_output, end_with_notice
 from postgate.domain.chat import Chat
-
-REASON = "its content was erased"
+from postgate.domain.post import ERASED
 
 
 class Boundary(NamedTuple):
@@ -27,7 +26,7 @@ def erase(chat: Chat, event: e.ContentErased, threads: Collection[str]) -> Bound
         if any(event.sender in (None, each.sender) for each in chat.head.thread(name).waiting):
             chat.record(e.WaitingCancelled(name, event.by, event.sender))
     for id in running:
-        abandon_output(chat, id, REASON, event.by)
+        abandon_output(chat, id, ERASED, event.by)
     chat.record(event)
     boundary = Boundary(chat.seq, len(running))
     for id in running:

@@ -9,7 +9,7 @@ from postgate.domain.head import NEVER
 from postgate.domain.ids import attempt_key
 from postgate.domain.means import Means
 from postgate.domain.outcomes import Unknown
-from postgate.domain.post import RESTORED, WINDOW_CLOSED, Part, Post, Watch
+from postgate.domain.post import ERASED, RESTORED, WINDOW_CLOSED, Part, Post, Watch
 
 KEPT_EDITS = 3
 
@@ -31,6 +31,8 @@ class Move(NamedTuple):
 
 def next_move(chat: Chat, id: str, means: Means, me: int) -> Move | float:
     """A move, or the time to ask again. Decisions that need no call are recorded on the way."""
+    if (post := chat.post(id)).erased and post.unsettled:  # retried while it was being erased
+        chat.record(e.PostEnded(id, "cancelled", ERASED))
     waits = []
     for step in (_settle, _show, _tidy):
         move = step(chat, chat.post(id), means, me)

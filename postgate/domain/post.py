@@ -11,6 +11,7 @@ from postgate.domain.events import AttemptStarted, PostKind, PostLaidOut
 State = Literal["pending", "waiting", "in_doubt", "delivered", "failed", "expired", "cancelled"]
 
 WINDOW_CLOSED = "the platform's reply window has closed"
+ERASED = "its content was erased"
 RESTORED = "the database was restored from a backup, and it may have been sent since"
 UNKNOWN_ID = "(id unknown)"
 

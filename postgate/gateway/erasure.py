@@ -16,6 +16,7 @@ from postgate.domain import erasing
 from postgate.domain import events as e
 from postgate.domain.abandoning import abandon_post
 from postgate.domain.chat import GATEWAY, ChatRef
+from postgate.domain.post import ERASED
 from postgate.domain.text import storable
 from postgate.projections.views import NotFound
 from postgate.store import tables
@@ -176,7 +177,7 @@ async def _erase_chats(
 
 
 async def _cancel(log: Log, ref: ChatRef, posts: list[str], by: str) -> int:
-    cancelled, abandon = 0, partial(abandon_post, reason=erasing.REASON, by=by)
+    cancelled, abandon = 0, partial(abandon_post, reason=ERASED, by=by)
     for start in range(0, len(posts), POSTS_AT_ONCE):
         some = posts[start : start + POSTS_AT_ONCE]
         for change in [log.submit(ref, partial(abandon, id=id), id) for id in some]:

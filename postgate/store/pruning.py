@@ -1,7 +1,7 @@
 """Removing a chat's finished turns and posts, whole, in short transactions.
 
-Keys stay, so a redelivered message is still recognised. So does what a conversation keeps
-between turns, and the record of each erasure.
+Keys stay, so a redelivered message is still recognised. So do a conversation's lasting
+choices, and the record of each erasure.
 """
 
 from collections.abc import Sequence
@@ -109,6 +109,9 @@ _DELETE_LOOSE = text(f"""
           AND (({_LOOSE})
             OR (e.type = 'HistoryRemoved'
                 AND e.seq < (SELECT seq FROM postgate.chats WHERE id = :chat))
+            OR (e.type = 'SessionRemembered' AND NOT EXISTS (
+                SELECT FROM postgate.turn_states
+                WHERE chat_id = :chat AND thread = e.data ->> 'thread' OFFSET 0))
             OR (e.type = 'SessionRemembered' AND EXISTS (
                 SELECT FROM postgate.events later
                 WHERE later.chat_id = :chat AND later.subject = e.subject AND later.seq > e.seq

@@ -14,7 +14,7 @@ from postgate.projections.timeline import timeline
 from postgate.projections.views import NotFound
 from postgate.store import erasing
 from tests.commands import Commands
-from tests.data import exchange, rebuilds_identically, stored
+from tests.data import exchange, rebuilds_identically, remember, stored
 from tests.simulators.model import Tool, Wait
 from tests.simulators.telegram import BASIC_GROUP, SUPERGROUP, Person
 from tests.simulators.telegram.faults import Flood
@@ -36,6 +36,7 @@ async def test_a_sender_is_gone_from_every_table_and_from_the_history(stage, log
         stage, BASIC_GROUP, "Bob quotes", "For Bob", sender=Person(BOB, "Bob"), reply_to=said
     )
     await exchange(stage, BOB, "Bob alone", "Only for Bob")
+    await remember(stage, BASIC_GROUP, {"said": "secret"})
     await stage.settled()
     before = stage.turns()
     seen = []
@@ -75,7 +76,9 @@ async def test_one_thread_is_erased_and_the_others_keep_their_history(stage, log
 
 async def test_files_and_transcripts_go(stage, log):
     async with TranscriptionServer("a secret, spoken") as server:
-        await stage.start(transcription={"base_url": server.base_url, "model": "ears", "api_key": KEY})
+        await stage.start(
+            transcription={"base_url": server.base_url, "model": "ears", "api_key": KEY}
+        )
         stage.telegram.send_file(ADA, "voice.ogg", "audio/ogg", b"OggS secret", voice=True)
         await stage.delivered()
     await stage.gateways[0].client.send(f"tg:{ADA}", files=[NewFile("secret.txt", b"secret")])
@@ -159,6 +162,26 @@ async def test_a_tenant_cannot_erase_what_is_anothers(stage, log, target):
     with pytest.raises(NotFound):
         await erase(log, "other", target, "mallory")
     assert "kept" in stored(stage)
+
+
+async def test_a_post_that_is_retried_in_the_middle_of_its_erasure_is_not_sent_empty(
+    stage, log, monkeypatch
+):
+    await stage.start(worker=False)
+    stage.telegram.say(ADA, "Hello")
+    await until(lambda: any(turn.outcome for turn in stage.turns()))
+    delete = erasing.Covered.delete
+
+    async def after_a_retry(*arguments):
+        assert await stage.operate("retry", stage.posts()[0].id)
+        return await delete(*arguments)
+
+    monkeypatch.setattr(erasing.Covered, "delete", after_a_retry)
+    await erase(log, None, Tenant("default"), "dpo")
+    await stage.start()
+
+    await stage.in_state("cancelled")
+    assert stage.telegram.texts(ADA) == []
 
 
 async def test_the_command_asks_first_and_says_what_went(stage, tmp_path):

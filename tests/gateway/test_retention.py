@@ -11,7 +11,7 @@ from postgate.gateway.retention import Retention
 from postgate.settings import parse_settings
 from postgate.store import feed, lookups, pruning
 from tests.commands import Commands
-from tests.data import exchange, rebuilds_identically, stored
+from tests.data import exchange, rebuilds_identically, remember, stored
 from tests.simulators.model import Tool
 from tests.simulators.telegram import BASIC_GROUP
 from tests.simulators.telegram.faults import Flood
@@ -101,6 +101,21 @@ async def test_a_question_stays_as_long_as_its_retry(stage, log):
     await rebuilds_identically(stage, log)
     await exchange(stage, ADA, "/retry", "third answer")
     assert stage.model.calls[-1].text == "the question"
+
+
+async def test_an_agents_session_lasts_as_long_as_a_turn_of_its_conversation(stage, log):
+    await stage.start()
+    for chat in (ADA, BOB):
+        await exchange(stage, chat, "Hello", "Hi")
+        for said in ("first", "last"):
+            await remember(stage, chat, {"chat": chat, "said": said})
+    stage.pass_time(31 * DAY)
+    await exchange(stage, BOB, "recent", "Hi")
+
+    await prune(log)
+
+    sessions = stage.sql("SELECT body -> 'data' FROM postgate.contents WHERE body ? 'data'")
+    assert sessions == [({"chat": BOB, "said": "last"},)]
 
 
 @pytest.mark.parametrize("state", ["delivered", "failed"])
