@@ -28,6 +28,7 @@ from postgate.tasks import background, first_error
 log = logging.getLogger(__name__)
 
 DEMO = {"channels": {"web": {"platform": "web"}}, "agents": {"demo": {"kind": "demo"}}}
+YOUNG_OBJECTS = 20_000  # with Python's 700, one batch of chats sets off dozens of collections
 CLOSING_S = 1.5  # for sockets and connections, once the work has been handed over
 
 
@@ -115,6 +116,7 @@ async def _start_up(gateway: Gateway) -> None:
         raise NoChannelWorks(str(error)) from None
     gc.collect()
     gc.freeze()  # later collections skip all that was imported
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def _show_link(link: str, *, browse: bool) -> None:

@@ -20,6 +20,7 @@ from postgate.domain.chat import Chat, ChatRef
 from postgate.domain.errors import Unreachable
 from postgate.store import loading
 from postgate.store.database import RETRY_S, Database, blames_the_data, describe
+from postgate.store.fair import FairQueue
 from postgate.store.signal import Signal
 from postgate.store.slots import Change, Decided, Follower, Slot
 from postgate.store.writing import Commit, Committed
@@ -46,7 +47,7 @@ class Log:
         self._patient = patient
         self._slots: OrderedDict[str, Slot] = OrderedDict()
         self._watched: dict[str, Slot] = {}
-        self._ready: dict[Slot, None] = {}
+        self._ready = FairQueue[Slot]()
         self._wake = Signal()
         self._batches = anyio.Semaphore(MAX_BATCHES, fast_acquire=True)
 
@@ -111,9 +112,8 @@ class Log:
                 while not self._ready:
                     await self._wake.wait()
                 await self._batches.acquire()
-                slots = list(islice(self._ready, MAX_BATCH))
+                slots = self._ready.take(MAX_BATCH)
                 for slot in slots:
-                    del self._ready[slot]
                     slot.busy, slot.again = True, False
                 done = anyio.Event()
                 tasks.start_soon(self._run_batch, slots, done, tasks)
@@ -138,7 +138,7 @@ class Log:
         if slot.busy:
             slot.again = True
         else:
-            self._ready[slot] = None
+            self._ready.add(slot, slot.ref.tenant)
             self._wake.set()
 
     async def _run_batch(self, slots: list[Slot], done: anyio.Event, tasks: TaskGroup) -> None:

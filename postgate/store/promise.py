@@ -8,35 +8,40 @@ T = TypeVar("T")
 
 
 class Promise(Generic[T]):
-    __slots__ = ("_done", "_error", "_value", "abandoned")
+    """Awaiting one that is done does not yield, so a batch of them costs one turn of the loop."""
+
+    __slots__ = ("_error", "_event", "_value", "abandoned", "done")
     _value: T
 
     def __init__(self) -> None:
-        self.abandoned = False
-        self._done = anyio.Event()
+        self.done = self.abandoned = False
+        self._event: anyio.Event | None = None
         self._error: Exception | None = None
 
-    @property
-    def done(self) -> bool:
-        return self._done.is_set()
-
     async def settled(self) -> None:
-        await self._done.wait()
+        if not self.done:
+            self._event = self._event or anyio.Event()
+            await self._event.wait()
 
     async def result(self) -> T:
         """If this is cancelled, the work may or may not be done."""
         try:
-            await self._done.wait()
+            await self.settled()
         finally:
-            self.abandoned = not self._done.is_set()
+            self.abandoned = not self.done
         if self._error:
             raise self._error
         return self._value
 
     def succeed(self, value: T) -> None:
         self._value = value
-        self._done.set()
+        self._settle()
 
     def fail(self, error: Exception) -> None:
         self._error = error
-        self._done.set()
+        self._settle()
+
+    def _settle(self) -> None:
+        self.done = True
+        if self._event:
+            self._event.set()

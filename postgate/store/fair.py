@@ -1,0 +1,41 @@
+"""A queue in which no group can make another wait."""
+
+from collections.abc import Hashable
+from itertools import islice
+from typing import Generic, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+
+class FairQueue(Generic[T]):
+    """Each item is in it once. Within a group, the first in is the first out."""
+
+    def __init__(self) -> None:
+        self._groups: dict[str, dict[T, None]] = {}
+        self._items: set[T] = set()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __contains__(self, item: T) -> bool:
+        return item in self._items
+
+    def add(self, item: T, group: str) -> None:
+        if item not in self._items:
+            self._items.add(item)
+            self._groups.setdefault(group, {})[item] = None
+
+    def take(self, most: int) -> list[T]:
+        """In equal shares. What a short group leaves of its share goes to the others."""
+        taken: list[T] = []
+        names = sorted(islice(self._groups, most), key=lambda name: len(self._groups[name]))
+        for number, name in enumerate(names):
+            group = self._groups.pop(name)
+            share = list(islice(group, (most - len(taken)) // (len(names) - number)))
+            for item in share:
+                del group[item]
+            taken += share
+            if group:
+                self._groups[name] = group
+        self._items.difference_update(taken)
+        return taken
