@@ -28,14 +28,12 @@ class FairQueue(Generic[T]):
     def take(self, most: int) -> list[T]:
         """In equal shares. What a short group leaves of its share goes to the others."""
         taken: list[T] = []
-        names = sorted(islice(self._groups, most), key=lambda name: len(self._groups[name]))
-        for number, name in enumerate(names):
-            group = self._groups.pop(name)
-            share = list(islice(group, (most - len(taken)) // (len(names) - number)))
+        served = {name: self._groups.pop(name) for name in list(islice(self._groups, most))}
+        for number, group in enumerate(sorted(served.values(), key=len)):
+            share = list(islice(group, (most - len(taken)) // (len(served) - number)))
             for item in share:
                 del group[item]
             taken += share
-            if group:
-                self._groups[name] = group
+        self._groups.update((name, group) for name, group in served.items() if group)
         self._items.difference_update(taken)
         return taken
