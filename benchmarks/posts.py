@@ -16,7 +16,7 @@ from benchmarks.sink import FILLER
 from tests.postgres import query
 
 PEERS = ("pgqueuer", "procrastinate", "dbos")
-CAP_S = 15  # a slower system is rated on what it has done by then
+CAP_S = 6  # a slower system is rated on what it has done by then
 CONNECT_S = 2  # the peers' workers do not say when they are ready
 UNFINISHED = "SELECT (SELECT count(*) FROM postgate.requests) + count(*) FROM postgate.outbox"
 
