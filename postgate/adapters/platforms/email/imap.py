@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
-from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
+from imapclient import IMAPClient, exceptions
 
 from postgate.adapters.platforms.email.settings import EmailSettings
 from postgate.adapters.platforms.shared.calls import redact
