@@ -25,7 +25,7 @@ from tests.sites import open_sites
 
 REPEATS = 7
 MB = 2**20
-TENANTS = ("acme", "small")
+TENANTS = ("default", "acme", "small")  # nine chats in ten, one in ten, and five
 SHOWN_KINDS = ",".join(kind for kind in KINDS if kind != "progress")  # as in the console
 PANELS = [
     "status",

@@ -106,14 +106,22 @@ def turn_conditions(tenant: str | None, where: Filter) -> list[ColumnElement[boo
         )
     if where.states:
         conditions += _among(turns.c.post_state, turns.c.stored_state, where.states, _STORED_STATE)
-    if where.states and "delivered" not in where.states:
+    if few := undelivered_posts(where):
         # This follows from the above, but gives Postgres a way from the few posts to their turns.
-        theirs = select(post_states.c.turn_id).where(
-            post_states.c.state.in_([_STORED_STATE.get(each, each) for each in where.states]),
-            post_states.c.kind != "progress",
-        )
-        conditions.append(turns.c.id == any_(func.array(theirs.scalar_subquery())))
+        theirs = select(post_states.c.turn_id).where(*few).scalar_subquery()
+        conditions.append(turns.c.id == any_(func.array(theirs)))
     return conditions
+
+
+def undelivered_posts(where: Filter) -> list[ColumnElement[bool]]:
+    """What holds for the last post of each turn that matches, if none of them is delivered."""
+    if not where.states or "delivered" in where.states:
+        return []
+    return [
+        post_states.c.state.in_([_STORED_STATE.get(each, each) for each in where.states]),
+        post_states.c.kind != "progress",
+        *([post_states.c.opened_at >= where.since] if where.since else []),
+    ]
 
 
 def post_says(text: str) -> ColumnElement[bool]:

@@ -3,9 +3,11 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, TableClause, and_, func, or_, select, true
 
 from postgate.domain.text import storable
@@ -13,7 +15,7 @@ from postgate.projections import filters, views
 from postgate.projections.filters import Filter
 from postgate.projections.views import AttemptInfo, BadQuery, NotFound, PostInfo, TurnInfo
 from postgate.store.database import Database
-from postgate.store.tables import contents, turn_states
+from postgate.store.tables import contents, post_states, turn_states
 
 Row = TypeVar("Row", PostInfo, TurnInfo)
 
@@ -111,6 +113,30 @@ class Listing(Generic[Row]):
         return (self.time <= at) & or_(self.time < at, self.view.c.id < last)
 
 
+class _Turns(Listing[TurnInfo]):
+    async def page(
+        self,
+        database: Database,
+        tenant: str | None,
+        where: Filter,
+        *,
+        after: str | None = None,
+        limit: int = PAGE,
+        oldest_first: bool = False,
+    ) -> Page[TurnInfo]:
+        """Turns that are found by their posts must all be sorted, so the latest are tried first."""
+        read = partial(
+            super().page, database, tenant, after=after, limit=limit, oldest_first=oldest_first
+        )
+        if (few := filters.undelivered_posts(where)) and not (after or oldest_first):
+            at = post_states.c.opened_at
+            far_enough = select(at).where(*few).order_by(at.desc()).offset(4 * PAGE).limit(1)
+            for (since,) in await database.rows(far_enough):
+                if (page := await read(replace(where, since=since))).next:
+                    return page
+        return await read(where)
+
+
 posts = Listing(
     PostInfo,
     views.posts,
@@ -119,7 +145,7 @@ posts = Listing(
     filters.post_conditions,
     filters.sift_posts,
 )
-turns = Listing(
+turns = _Turns(
     TurnInfo,
     views.turns,
     views.turns.c.started_at,

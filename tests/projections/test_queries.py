@@ -104,6 +104,22 @@ async def test_filters_find_turns_and_posts(stage, database):
             assert [row.chat for row in await everything(source, database, where)] == chats
 
 
+@pytest.mark.parametrize(
+    "where", [Filter(states=("failed",)), Filter(states=("failed",), chat="1")]
+)
+async def test_failed_turns_are_all_listed_though_the_latest_are_tried_first(
+    stage, database, monkeypatch, where
+):
+    monkeypatch.setattr(listing, "PAGE", 1)
+    await stage.start()
+    for chat in range(1, 8):
+        stage.telegram.block(chat)
+        stage.telegram.say(chat, "Hello")
+        await until(lambda n=chat: [t.post_state for t in stage.turns()] == ["failed"] * n)
+    rows = await everything(listing.turns, database, where, size=2)
+    assert "".join(row.chat for row in rows) == (where.chat or "7654321")
+
+
 async def test_a_turn_is_found_by_a_prefix_or_by_either_message(stage, database):
     await stage.start()
     asked = stage.telegram.say(1, "Hello")
