@@ -85,6 +85,7 @@ async def _database(settings: Settings) -> AsyncIterator[Finding]:
         current, newest = await schema.current_revision(database), migrations.newest_revision()
         which = "it answers" if settings.database_url else f"embedded, under {settings.home}"
         if current == newest:
+            await schema.require_privileges(database)
             yield Finding("ok", f"{which}; the schema is up to date")
         elif current and current > newest:
             yield Finding("problem", f"schema {current} is newer than this postgate's {newest}")

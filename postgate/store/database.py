@@ -13,7 +13,7 @@ import psycopg
 from sqlalchemy import Executable, TextClause, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from postgate.domain.errors import PostgateError, Unreachable
+from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
 from postgate.store.clock import Clock
 from postgate.store.codec import encode
 
@@ -36,8 +36,10 @@ def describe(error: BaseException) -> str:
     return " ".join(lines[0].removeprefix("connection failed: ").split())
 
 
-def blames_the_data(error: exc.DBAPIError) -> bool:
+def blames_the_data(error: Exception, *, writing: bool) -> bool:
     """Whether a value was refused, as it always will be: it is invalid, or past a limit."""
+    if not isinstance(error, exc.DBAPIError):  # it failed on this side, or lacks a privilege
+        return writing and not isinstance(error, Misconfigured)
     refused = (psycopg.DataError, psycopg.errors.CheckViolation)
     return isinstance(error.orig, refused) or _is_past_a_limit(error.orig)
 
@@ -81,6 +83,10 @@ class Database:
                 async with self._engine.connect() as connection:
                     yield connection
         except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
+            if isinstance(getattr(error, "orig", None), psycopg.errors.InsufficientPrivilege):
+                raise Misconfigured(
+                    f"The database's user lacks a privilege: {describe(error)}"
+                ) from None
             if not _is_outage(error):
                 raise
             await self._engine.dispose()  # the other connections are likely as dead

@@ -14,7 +14,6 @@ from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
-from sqlalchemy.exc import DBAPIError
 
 from postgate.domain.chat import Chat, ChatRef
 from postgate.domain.errors import Unreachable
@@ -181,8 +180,7 @@ class Log:
         except Exception as error:
             for slot in unread:
                 slot.stale = True
-            bad_item = blames_the_data(error) if isinstance(error, DBAPIError) else not unread
-            await self._isolate(slots, error, bad_item)
+            await self._isolate(slots, error, blames_the_data(error, writing=not unread))
 
     async def _isolate(self, slots: list[Slot], error: Exception, bad_item: bool) -> None:
         """One bad item must not fail the others in its batch."""

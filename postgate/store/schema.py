@@ -50,6 +50,17 @@ async def current_revision(database: Database) -> str | None:
     return rows[0][0] if rows else None
 
 
+async def require_privileges(database: Database) -> None:
+    closed = text(
+        "SELECT relname FROM pg_class WHERE relnamespace = 'postgate'::regnamespace "
+        "AND relkind = 'r' AND relname <> 'alembic_version' "
+        "AND NOT (has_table_privilege(oid, 'SELECT') AND has_table_privilege(oid, 'INSERT')) "
+        "ORDER BY relname"
+    )
+    if names := [name for (name,) in await database.rows(closed)]:
+        raise Misconfigured(f"its user may not read and write the tables {', '.join(names)}")
+
+
 async def upgrade(database: Database) -> bool:
     """Bring the schema up to date, and say whether it had to be."""
     current, newest = await current_revision(database), migrations.newest_revision()
