@@ -12,16 +12,18 @@ from postgate.domain.outcomes import Accepted
 from postgate.domain.platform import Destination, Search
 from postgate.testing.conformance import Attachment
 from postgate.testing.conformance.stage import upload_of
-from tests.simulators.slack.emulator import TOKEN, emulated_slack
+from tests.simulators.emulate import emulated
 
 pytestmark = [pytest.mark.slow_peer, pytest.mark.timeout(900)]
 
+TOKEN = "xoxb-emulated"
+SEED = {"users": [{"name": "postgate"}], "tokens": [{"token": TOKEN, "user": "postgate"}]}
 GENERAL = Destination("C000000001")
 
 
 @pytest.fixture
 async def slack(tmp_path):
-    async with emulated_slack(tmp_path) as url:
+    async with emulated("slack", SEED, tmp_path) as url:
         slack = Slack(
             Slack.Settings(platform="slack", token=TOKEN, signing_secret="s", api_base=url)
         )

@@ -1,13 +1,9 @@
 """The SMS adapter against Vercel's `emulate`, a Twilio that we did not write."""
 
-import asyncio
-import json
-import subprocess
 from functools import partial
 
 import httpx
 import pytest
-from filelock import FileLock
 
 from postgate.domain.content import Content
 from postgate.domain.errors import Misconfigured
@@ -17,8 +13,7 @@ from postgate.testing.conformance import open_stage
 from postgate.testing.conformance.checks.evidence import ANSWER, look, lose
 from tests.harnesses._hooked import HookedHarness
 from tests.harnesses.sms import SMSHarness
-from tests.peers import free_port
-from tests.simulators.slack import emulator
+from tests.simulators.emulate import emulated
 from tests.simulators.twilio import ACCOUNT_SID, AUTH_TOKEN
 
 NUMBER = "+15557654321"  # the emulator has an account of its own, with the usual number
@@ -37,28 +32,10 @@ class EmulatedTwilio(SMSHarness):
         return super().settings() | {"number": NUMBER, "webhook_url": self.hook_url}
 
     async def serve(self):
-        folder = emulator._folder()
-        program = folder / "node_modules/.bin/emulate"
-        with FileLock(folder / "npm.lock"):
-            if not program.exists():
-                await emulator._install(folder)
         account = {"sid": ACCOUNT_SID, "auth_token": AUTH_TOKEN}
         number = {"phone_number": NUMBER, "sms_url": self.hook_url}
-        seed = {"twilio": {"account": account, "phone_numbers": [number]}}
-        (self.scratch / "seed.json").write_text(json.dumps(seed))
-        port = free_port()
-        options = f"start --host 127.0.0.1 --port {port} --service twilio --seed seed.json"
-        process = await asyncio.create_subprocess_exec(
-            program,
-            *options.split(),
-            cwd=self.scratch,
-            env=emulator._environment(folder),
-            stdout=subprocess.DEVNULL,
-        )
-        self.stack.push_async_callback(process.wait)
-        self.stack.callback(process.terminate)
-        await emulator._until_listening(port)
-        return f"http://127.0.0.1:{port}"
+        seed = {"account": account, "phone_numbers": [number]}
+        return await self.stack.enter_async_context(emulated("twilio", seed, self.scratch))
 
     async def simulate(self, what, **form):
         async with httpx.AsyncClient(auth=(ACCOUNT_SID, AUTH_TOKEN), trust_env=False) as client:
