@@ -70,7 +70,7 @@ class Gateway:
         shared = (chat_log, self.membership, self.wakeups, tasks, mask)
         # In this order, so that what the runner decides can go out with the same commit.
         self.runner = Runner(*shared, seats, tenants, attachments) if intake else None
-        self.worker = Worker(*shared) if worker else None
+        self.worker, self._is_worker = Worker(*shared), worker
         self.mover = Mover(chat_log, channels, tasks)
         self.client = Client(chat_log.database, self.mover.send_all)
         self.wakeups.on_hint.append(self.mover.wake)
@@ -120,7 +120,7 @@ class Gateway:
             name: ChannelStatus(
                 channel.account,
                 listening=name in self.inboxes and self.inboxes[name].hearing,
-                sending=bool(self.worker and channel.account) and not channel.breaker.trouble,
+                sending=self._sends(channel) and not channel.breaker.trouble,
                 trouble=self._mask(self._retrying[name].trouble or channel.breaker.trouble),
             )
             for name, channel in self.channels.items()
@@ -148,7 +148,7 @@ class Gateway:
     def announce_shutdown(self, signal: str) -> None:
         context: dict[str, Any] = shutdown_context(signal, self._mask)
         context["turns"] = len(self.runner.runs) if self.runner else 0
-        context["calls"] = self.worker.calls if self.worker else 0
+        context["calls"] = self.worker.calls
         log.info("Shutdown context: %s", " ".join(f"{k}={v}" for k, v in context.items()))
         self.log.submit(GATEWAY, lambda stream: stream.record(e.ShutdownBegan(context)))
 
@@ -161,8 +161,7 @@ class Gateway:
             if self.runner:
                 with anyio.move_on_after(grace_s + INTERRUPT_S):
                     await self.runner.drain(grace_s)
-            if self.worker:
-                await self.worker.drain(LAST_MESSAGES_S)
+            await self.worker.drain(LAST_MESSAGES_S)
         with anyio.move_on_after(1.0), suppress(Unreachable):
             await self.log.change(GATEWAY, lambda stream: None)  # behind the shutdown's own event
             self._heartbeat.cancel()
@@ -214,9 +213,14 @@ class Gateway:
                 raise Misconfigured(f"it is the same account as channel {other.name}")
         log.info("Channel %s: %s", channel.name, name)
 
+    def _sends(self, channel: Channel) -> bool:
+        """Where only the listener can send, it does so even in a process that is no worker."""
+        must = channel.means.abilities.sends_while_listening
+        return bool(channel.account) and (self.runner is not None if must else self._is_worker)
+
     def _serve(self, channel: Channel) -> ChannelInbox | None:
         """Returns its inbox, if this process takes messages."""
-        if self.worker:
+        if self._sends(channel):
             self._tasks.start_soon(self.worker.serve, channel)
         if not self.runner or self.stopping:
             return None

@@ -88,7 +88,7 @@ class Worker:
                 yield Queue(account, name, room, gate.channel.ref, drained)
 
     def _committed(self, decided: Decided) -> None:
-        for entry in decided.agenda:
+        for entry in decided.agenda if decided.after.ref.account in self._gates else ():
             if entry.queue == SEND and entry.due_at < decided.after.now + NEARLY_DUE_S:
                 self._owed_until = max(self._owed_until, entry.due_at + 0.3)
 

@@ -52,16 +52,16 @@ async def test_a_lost_create_gets_no_placeholder_that_could_never_be_filled(stag
     assert not {"placeholder", "edit"} & {action for action, _ in stage.attempts()}
 
 
-async def test_where_the_listener_must_send_a_worker_beside_it_does_not(stage):
+async def test_where_the_listener_must_send_it_does_and_no_worker_beside_it(stage):
     abilities = {"sends_while_listening": True}
     listener = await stage.start(abilities=abilities, worker=False)
     await stage.start(abilities=abilities, intake=False, ready=False)
-    stage.model.next("Booked.")
-    stage.telegram.say(101, "book")
-    await stage.in_state("pending")
-    await anyio.sleep(0.5)  # the worker polls twice in this time
-    assert stage.attempts() == []
+    second = await stage.start(abilities=abilities)
+    await second.client.send("tg:101", "Booked.")
+    await stage.shows(101, "Booked.")
+    owners = stage.sql("SELECT data -> 'owner' FROM postgate.events WHERE type = 'AttemptStarted'")
+    assert [owner for (owner,) in owners] == [listener.log.epoch]
 
     await stage.stop(listener)
-    await stage.start(abilities=abilities)
-    await stage.shows(101, "Booked.")
+    await second.client.send("tg:101", "Paid.")
+    await stage.shows(101, "Booked.", "Paid.")
