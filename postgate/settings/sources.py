@@ -2,9 +2,12 @@
 
 import difflib
 import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from dotenv.parser import parse_stream
+from dotenv.variables import Variable, parse_variables
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource
 
 from postgate.domain.errors import Misconfigured
@@ -40,6 +43,8 @@ def read_sources(config: Path | None) -> Draft:
 
 def _read_dotenv() -> Mapping[str, str | None]:
     try:
+        if DOTENV.is_file():
+            _refuse_what_would_be_skipped()
         return DotEnvSettingsSource(
             BaseSettings, env_file=DOTENV, env_file_encoding="utf-8-sig", case_sensitive=True
         ).env_vars
@@ -47,6 +52,21 @@ def _read_dotenv() -> Mapping[str, str | None]:
         raise Misconfigured(f"Cannot read {DOTENV}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise Misconfigured(f"{DOTENV} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _refuse_what_would_be_skipped() -> None:
+    """A `database_url` that went missing this way would quietly become the embedded database."""
+    defined = set(os.environ)
+    with DOTENV.open(encoding="utf-8-sig") as file:
+        for key, value, (text, line), unreadable in parse_stream(file):
+            line += text[: len(text) - len(text.lstrip())].count("\n")
+            place = f"{DOTENV}, line {line}"
+            if unreadable and PREFIX in text.upper():
+                raise Misconfigured(f"{place}: write NAME=value, and close any quotes")
+            for each in parse_variables(value or "") if _ours({key or "": value}) else ():
+                if isinstance(each, Variable) and each.default is None and each.name not in defined:
+                    raise Misconfigured(f"{place}: {key} uses a ${{VARIABLE}} that is not set")
+            defined.add(key or "")
 
 
 def _ours(variables: Mapping[str, str | None]) -> dict[str, str]:

@@ -90,6 +90,30 @@ def test_a_problem_names_its_variable(refusal):
     assert "lease_s (POSTGATE_LEASE_S): should be greater than or equal to 1" in message
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        'POSTGATE_DATABASE_URL="postgresql://ada:hunter2@db/x',
+        "POSTGATE_DATABASE_URL: postgresql://ada:hunter2@db/x",
+        "set POSTGATE_DATABASE_URL=postgresql://ada:hunter2@db/x",
+        "POSTGATE_DATABASE_URL=${hunter2}",
+    ],
+)
+def test_a_dotenv_line_that_would_be_lost_is_an_error(refusal, line):
+    Path(".env").write_text(f"# Ours\n\n{line}\n")
+    message = refusal()
+    assert message.startswith(".env, line 3: ")
+    assert "hunter2" not in message
+
+
+def test_dotenv_expands_variables_and_may_hold_other_programs_lines(load):
+    Path(".env").write_text(
+        "not ours\nTHEIRS=${UNSET}\nN=7\nPOSTGATE_LEASE_S=${N}\nPOSTGATE_HTTP__PORT=${UNSET:-8}\n"
+    )
+    settings = load()
+    assert (settings.lease_s, settings.http.port) == (7, 8)
+
+
 def test_foreign_variables_are_ignored_and_near_misses_warned_of(load, caplog):
     assert load(PORT="tcp://10.0.0.1:80", HTTP_PORT="1").http.port == 8470
     assert caplog.messages == ["POSTGATE_HTTP_PORT is ignored. Did you mean POSTGATE_HTTP__...?"]
