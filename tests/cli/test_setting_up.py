@@ -3,6 +3,7 @@ import pty
 import socket
 import stat
 import subprocess
+import uuid
 
 import anyio
 import pytest
@@ -104,6 +105,22 @@ async def test_doctor_names_every_problem_at_once_and_no_secret(postgate, stage)
     problems = [each["subject"] for each in ran.objects() if each["level"] == "problem"]
     assert (ran.code, problems) == (1, ["database", "channel tg", "agent main"])
     assert "-secret" not in ran.out + ran.err
+
+
+async def test_a_database_user_without_privileges_gets_one_message(postgate, stage):
+    role = f"weak_{uuid.uuid4().hex}"
+    stage.sql(
+        f"CREATE ROLE {role}; GRANT USAGE ON SCHEMA postgate TO {role}; "
+        f"GRANT SELECT ON postgate.alembic_version TO {role}"
+    )
+    url = f"{stage.database_url}{'&' if '?' in stage.database_url else '?'}options=-crole%3D{role}"
+    postgate.configure(stage.settings(database_url=url))
+    for arguments in (("run",), ("audit", "list")):
+        ran = await postgate(*arguments)
+        assert (ran.code, len(ran.err.splitlines())) == (2, 1)
+        assert "permission denied for" in ran.err
+    checks = await doctor.examine(parse_settings(stage.settings(database_url=url)), [])
+    assert [check.level for check in checks if check.subject == "database"] == ["problem"]
 
 
 async def test_doctor_tries_each_callbacks_address_and_sends_nothing(stage):

@@ -237,3 +237,8 @@ async def test_a_bad_webhook_stores_nothing(sim, secret, body, status):
 def test_a_webhook_that_telegram_would_refuse_is_a_settings_error(setting, complaint):
     with pytest.raises(ValidationError, match=complaint):
         Telegram.Settings(platform="telegram", token="1:a", **setting)
+
+
+def test_a_username_in_place_of_an_id_is_a_settings_error():
+    with pytest.raises(ValidationError, match="numeric ids"):
+        Telegram.Settings(platform="telegram", token="1:a", allow=["12345", "@ada"])

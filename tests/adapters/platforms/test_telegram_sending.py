@@ -253,5 +253,5 @@ async def test_without_a_chat_the_doctor_posts_nothing(sim):
         webhook, privacy, probe = await telegram.diagnose(None)
     assert (webhook.level, privacy.level) == ("warning", "warning")
     assert sim.token not in webhook.text
-    assert "name a chat" in probe.text
+    assert "--chat" in probe.text
     assert sim.calls_to("sendMessage") == []

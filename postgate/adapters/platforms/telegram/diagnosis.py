@@ -49,10 +49,10 @@ def _privacy(me: Json, settings: TelegramSettings) -> Finding:
 
 
 async def _probe_without_posting(api: BotApi, own_chat: str) -> Finding:
-    advice = "name a chat to check the probe for lost sends in full"
+    advice = "--chat CHANNEL:CHAT checks it in full, with a test message"
     if await probe(api, own_chat, UNUSED_ID) is Presence.ABSENT:
-        return Finding("ok", f"the probe recognises an unused message id; {advice}")
-    return Finding("warning", f"the probe could not be checked without posting; {advice}")
+        return Finding("ok", f"the probe for lost sends recognises an unused id; {advice}")
+    return Finding("warning", f"the probe for lost sends is unchecked; {advice}")
 
 
 async def _probe_in(api: BotApi, chat: str) -> list[Finding]:

@@ -27,6 +27,13 @@ class TelegramSettings(ChannelSettings):
             raise ValueError("a bot token from @BotFather looks like 123456:ABC-def_123")
         return token
 
+    @field_validator("allow", "approvers", "admins", "chats")
+    @classmethod
+    def _are_no_usernames(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
+        if any(each.startswith("@") for each in ids):
+            raise ValueError("takes Telegram's numeric ids; a @username would match nobody")
+        return ids
+
     @field_validator("webhook_secret")
     @classmethod
     def _fits_the_header(cls, secret: SecretStr | None) -> SecretStr | None:
