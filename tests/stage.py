@@ -98,8 +98,13 @@ class Stage:
         scope.cancel()
         await ended.wait()
 
+    async def between_calls(self):
+        """Wait until the outcome of every call is stored, so that a crash leaves none in doubt."""
+        await until(lambda: all(outcome for _, outcome in self.attempts()))
+
     async def crash_long_ago(self):
-        """Like `crash`, for the only gateway, with its lease over already."""
+        """End the only gateway between calls to the platform, with its lease over already."""
+        await self.between_calls()
         await self.crash()
         self.sql("UPDATE postgate.processes SET expires_at = now() - interval '1 minute'")
 

@@ -41,7 +41,8 @@ async def postgate(tmp_path, stage, hermes):
     return postgate
 
 
-async def kill(gateway):
+async def kill(gateway, stage):
+    await stage.between_calls()
     gateway.process.kill()
     assert await gateway.exit_code() == -signal.SIGKILL
 
@@ -59,20 +60,20 @@ async def test_an_approved_tools_answer_shows_once_through_a_flood_wait_and_kill
     async with postgate.started("run") as gateway:
         telegram.say(CHAT, "approval slowly")
         await until(lambda: "Approval needed" in "".join(telegram.texts(CHAT)), within_s=90)
-        await kill(gateway)  # while Hermes waits for the decision
+        await kill(gateway, stage)  # while Hermes waits for the decision
 
     async with postgate.started("run") as gateway:
         assert not hermes.seen("deploy")
         telegram.press(prompt := await stage.sees(CHAT, "chmod 777"), "Allow once")
         await hermes.until("waiting")
         await stage.sees(CHAT, "Allowed once")
-        await kill(gateway)  # after the tool has run, while the model writes
+        await kill(gateway, stage)  # after the tool has run, while the model writes
 
     telegram.fail(Flood(WAIT_S), when=lambda call: "Finished." in call.text)
     hermes.release()
     async with postgate.started("run") as gateway:
         await stage.in_state("waiting")
-        await kill(gateway)  # during the flood wait
+        await kill(gateway, stage)  # during the flood wait
 
     [turn] = stage.turns()
     async with postgate.started("run") as gateway:
