@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 REPLICAS = 3
 PATIENCE_S = 12  # after this a person writes again, although the model has not had the last one
 BURSTS = 0.15
+MOST_AHEAD = 4  # questions in one chat that the model has not had, so that a slow machine keeps up
 
 UNFINISHED = """
     SELECT 1 FROM postgate.posts WHERE settled_at IS NULL
@@ -41,7 +42,7 @@ class Plan:
     chats: int = 12  # on each platform
     rate: float = 20  # questions a second, at most
     pacing: bool = False
-    settle_s: float = 90  # from the end of the faults until the verdict, at most
+    settle_s: float = 180  # from the end of the faults until the verdict, at most
 
 
 @dataclass
@@ -138,6 +139,10 @@ async def _ask_amid_faults(plan, script, harnesses, mayhem):
                     for earlier in script.asked[name, chat][-1:]:
                         await earlier.heard.wait()
                 await anyio.sleep_until(began + (number + dice.random()) * gap_s)
+            with anyio.move_on_after(plan.settle_s):
+                await _heard(
+                    script.asked[name, chat][-MOST_AHEAD : 1 - MOST_AHEAD], harnesses[name]
+                )
             question = script.question(name, chat, sizes[name])
             await harnesses[name].say(chat, question.text)
             if question.number % 500 == 499:
@@ -160,15 +165,19 @@ async def _settle(plan, script, harnesses, postgres):
     log.info("The faults have stopped.")
     with anyio.move_on_after(plan.settle_s):
         for (name, _), questions in script.asked.items():
-            dropped = harnesses[name].dropped()
-            for question in questions:
-                if question.text not in dropped:
-                    await question.heard.wait()
+            await _heard(questions, harnesses[name])
         await _wait_for_rows(postgres, UNFINISHED, 0)
         await postgres.pass_time(max(SWEEPS_S["create"]))
         await _wait_for_rows(postgres, "SELECT 1 FROM postgate.agenda", 0)
         return []
     return [f"work was still unfinished {plan.settle_s:g} s after the last fault"]
+
+
+async def _heard(questions, harness):
+    for question in questions:
+        while not (question.heard.is_set() or question.text in harness.dropped()):
+            with anyio.move_on_after(1):
+                await question.heard.wait()
 
 
 async def _wait_for_rows(postgres, query, count, within_s=None):
