@@ -20,9 +20,11 @@ class Person(NamedTuple):
 def concerns_us(item: Message | Press, settings: ChannelSettings) -> bool:
     if settings.chats and item.chat not in settings.chats:
         return False
-    if item.sender.is_bot and not settings.allow_bots:
-        return False
-    return not isinstance(item, Message) or item.addressed or settings.groups == "all"
+    return settings.allow_bots or not item.sender.is_bot
+
+
+def is_for_us(message: Message, settings: ChannelSettings) -> bool:
+    return message.addressed or settings.groups == "all"
 
 
 def listed_role(sender: Sender, settings: ChannelSettings) -> Role | None:
@@ -37,6 +39,12 @@ def may_choose_agent(person: Person, settings: ChannelSettings) -> bool:
     """Another agent may have more powers. Where nothing sets people apart, those named may."""
     flat = not (settings.admins or settings.approvers or settings.routes)
     return person.role == "admin" or (flat and person.id in settings.allow)
+
+
+def may_stop_others(person: Person, message: Message, settings: ChannelSettings) -> bool:
+    """Where nothing sets people apart, somebody must still be able to stop an agent gone wrong."""
+    flat = not (settings.admins or settings.approvers)
+    return not person.is_bot and (message.direct or flat or person.role != "user")
 
 
 def route_of(message: Message, settings: ChannelSettings) -> int | None:

@@ -45,6 +45,10 @@ class Order(NamedTuple):
     def thread(self) -> str:
         return self.message.thread
 
+    @property
+    def own_only(self) -> bool:
+        return not access.may_stop_others(self.person, self.message, self.means.settings)
+
 
 def parse(text: str) -> Command | None:
     """None for anything else, an unknown command included: that goes to the agent."""
@@ -71,25 +75,37 @@ def agent_for(
     return (chosen, None) if chosen and chosen != routed and chosen in agents else (routed, route)
 
 
-def halt(chat: Chat, thread: str, means: Means, by: str) -> str:
+def halt(chat: Chat, thread: str, means: Means, by: str, *, own_only: bool = False) -> str:
     """Stop the running turn, cancel what waits behind it, and say what that came to."""
-    waiting = len(chat.head.thread(thread).waiting)
+    whose = by if own_only else None
+    waiting = sum(whose in (None, each.sender) for each in chat.head.thread(thread).waiting)
     if waiting:
-        chat.record(e.WaitingCancelled(thread, by))
-    if turn := chat.running_turn(thread):
+        chat.record(e.WaitingCancelled(thread, by, whose))
+    turn, stopped = chat.running_turn(thread), False
+    if turn and (stopped := whose in (None, *turn.senders)):
         turns.stop(chat, turn.id, means, by)
-    return phrases.halted(stopped=turn is not None, cancelled=waiting)
+    return phrases.halted(stopped=stopped, cancelled=waiting)
 
 
 def _stop(chat: Chat, order: Order) -> str:
-    return halt(chat, order.thread, order.means, order.person.id) or phrases.NOTHING_TO_STOP
+    if halted := halt(chat, order.thread, order.means, order.person.id, own_only=order.own_only):
+        return halted
+    return phrases.NOT_YOUR_TURN if order.thread in chat.head.threads else phrases.NOTHING_TO_STOP
 
 
 def _new(chat: Chat, order: Order) -> str:
+    if order.own_only and _others_are_waiting(chat, order):
+        return phrases.NOT_YOUR_TURN
     halted = halt(chat, order.thread, order.means, order.person.id)
     chat.record(e.ConversationBegun(order.thread, order.person.id))
     unsent = phrases.WORDS_NOT_SENT if order.words else ""
     return " ".join(filter(None, (halted, phrases.NEW_CONVERSATION, unsent)))
+
+
+def _others_are_waiting(chat: Chat, order: Order) -> bool:
+    turn, me = chat.running_turn(order.thread), order.person.id
+    waiting = chat.head.thread(order.thread).waiting
+    return bool(turn and me not in turn.senders) or any(each.sender != me for each in waiting)
 
 
 def _retry(chat: Chat, order: Order) -> str:
@@ -138,10 +154,13 @@ def _respond(chat: Chat, order: Order, response: str) -> str:
     if response == "once" and {"always", "session"} & set(words):
         response = "always"
     codes = [word for word in words if word not in ("always", "session", "once")]
+    turn = chat.running_turn(order.thread)
     if not codes:
+        # Behind a flood wait, a person who sees no effect sends it again.
+        if turn and not all(chat.post(each.post).may_be_visible for each in turn.open_prompts):
+            return phrases.NOT_SHOWN_YET
         verdict = prompts.decide_unnamed(chat, order.thread, response, order.person, order.means)
         return "" if verdict.applied else verdict.text
-    turn = chat.running_turn(order.thread)
     asked = [each for each in turn.prompts if each.kind == "approval"] if turn else []
     named = [each for each in asked if prompts.code_of(each.post) == codes[0]]
     if len(named) != 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from postgate.domain import commands, phrases, posting, prompts, turns
+from postgate.domain import access, commands, phrases, posting, prompts, turns
 from postgate.domain import events as e
 from postgate.domain.access import Person
 from postgate.domain.chat import Chat, Key
@@ -33,12 +33,14 @@ def receive(
     # Nothing is said at the end of a streak, since a notice would be one more thing to answer.
     if person.is_bot and chat.head.bot_streak >= MAX_BOT_STREAK:
         return
-    if not chat.claim(Key("message", message.id)):
-        return
     thread = message.thread
     waiting = chat.head.thread(thread).waiting
     pasted = bool(waiting) and turns.continues_paste(waiting[-1], person.id, chat.now)
-    long = message.album or len(message.text) >= (means.abilities.paste_size or math.inf)
+    if not (pasted or access.is_for_us(message, means.settings)):
+        return
+    if not chat.claim(Key("message", message.id)):
+        return
+    long = may_go_on(message, means)
     for_agent = pasted or long or person.is_bot or bool(message.files)
     command = None if for_agent else commands.parse(message.text)
 
@@ -61,7 +63,14 @@ def receive(
         agent, route = commands.agent_for(chat, message, means, known.agents)
         _record(chat, message, "turn", agent, route, PASTE_WAIT_S if long else 0.0)
         if running and means.settings.busy == "interrupt":
-            turns.stop(chat, running.id, means, f"a newer message from {person.id}")
+            own = person.id in running.senders
+            if own or access.may_stop_others(person, message, means.settings):
+                turns.stop(chat, running.id, means, f"a newer message from {person.id}")
+
+
+def may_go_on(message: Message, means: Means) -> bool:
+    """Whether further messages may bring the rest of it."""
+    return message.album or len(message.text) >= (means.abilities.paste_size or math.inf)
 
 
 def press(chat: Chat, pressed: Press, person: Person, means: Means) -> Verdict | None:
@@ -71,7 +80,7 @@ def press(chat: Chat, pressed: Press, person: Person, means: Means) -> Verdict |
     if not response or not chat.find_post(post) or not chat.claim(Key("press", pressed.id)):
         return None
     chat.record(e.ButtonPressed(person.id, post))
-    return prompts.decide(chat, post, response, person, means)
+    return prompts.decide(chat, post, response, person, means, pressed=True)
 
 
 def greet_stranger(chat: Chat, message: Message, code: str, within_s: float) -> None:

@@ -28,10 +28,12 @@ NEW_CONVERSATION = "Started a new conversation."
 WORDS_NOT_SENT = "What followed /new was not sent to the agent."
 STILL_WORKING = "I am still working. Send /stop first."
 NOTHING_TO_RETRY = "There is nothing to retry."
+NOT_YOUR_TURN = "Someone else is waiting for an answer, and it is not yours to stop."
 NOT_YOUR_QUESTION = "Only the person who asked can retry that."
 
 HOW_TO_ANSWER = "Choose one, or reply in your own words."
 NO_SUCH_PROMPT = "That request is no longer open, so nothing was done."
+NOT_SHOWN_YET = "That came before the request was shown, so nothing was decided."
 NOT_YOURS = "This is not yours to decide."
 ALREADY_DECIDED = "That has already been decided."
 ALREADY_CLOSED = {

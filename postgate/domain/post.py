@@ -147,6 +147,10 @@ class Post(Struct, frozen=True, kw_only=True, dict=True):
         return any(part.message_id is not None for part in self.parts)
 
     @property
+    def may_be_visible(self) -> bool:
+        return self.visible or self.in_doubt or self.attempt is not None
+
+    @property
     def digests(self) -> tuple[str, ...] | None:
         """What each part must show, or None if the newest revision is not laid out yet."""
         current = self.layout and self.layout.revision == len(self.revisions)

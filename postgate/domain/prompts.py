@@ -113,7 +113,9 @@ def may_decide(turn: Turn, prompt: Prompt, person: Person, means: Means) -> bool
     return person.id in turn.senders and not means.settings.approvers
 
 
-def decide(chat: Chat, post: str, response: str, person: Person, means: Means) -> Verdict:
+def decide(
+    chat: Chat, post: str, response: str, person: Person, means: Means, *, pressed: bool = False
+) -> Verdict:
     """`response` is a key of APPROVALS, or for a question a choice's number or free text."""
     shown = chat.find_post(post)
     turn = chat.turn(shown.turn) if shown and shown.turn else None
@@ -126,6 +128,8 @@ def decide(chat: Chat, post: str, response: str, person: Person, means: Means) -
         return Verdict(False, phrases.ALREADY_CLOSED.get(decision, phrases.ALREADY_DECIDED))
     if prompt.kind == "question":
         numbered = {str(n): choice for n, choice in enumerate(prompt.choices, 1)}
+        if not pressed:  # of 2, 4 and 8, whoever writes "2" does not mean the second
+            numbered |= {choice: choice for choice in prompt.choices}
         _close(chat, turn, prompt, "answered", person, numbered.get(response.strip(), response))
         return Verdict(True, phrases.DECIDED["answered"])
     if (choice := next((each for each in APPROVALS if each == response), None)) is None:

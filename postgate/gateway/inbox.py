@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -14,21 +14,24 @@ from msgspec.structs import replace
 from postgate.domain import access, commands, intake, phrases, posting, reports
 from postgate.domain.access import Person, Role
 from postgate.domain.chat import Chat, ChatRef
+from postgate.domain.errors import Unreachable
 from postgate.domain.inbound import Inbound, Message, Press, Receipt
 from postgate.domain.intake import Circumstances
 from postgate.domain.platform import CanAcknowledge
 from postgate.domain.text import storable
-from postgate.gateway.limits import Rate, TenantLimits
+from postgate.gateway.limits import Admission, Rate, TenantLimits
 from postgate.outbox.channel import Channel
 from postgate.store import lookups, pairings
 from postgate.store.log import Log
 from postgate.store.slots import Change
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 STRANGERS_PER_MINUTE = 30
 STRANGER_REPLY_S = 600.0
 ACKNOWLEDGE_TIMEOUT_S = 10.0
+READ_PAUSES_S = (1.0, 2.0, 5.0, 12.0)
 
 
 class ChannelInbox:
@@ -46,9 +49,10 @@ class ChannelInbox:
         self.cursor: str | None = None
         self.deaf_at = 0.0
         self._channel, self._log, self._database = channel, chat_log, chat_log.database
-        self._tasks, self._agents, self._tenant = tasks, agents, tenant
+        self._tasks, self._agents = tasks, agents
         self._on_hearing = on_hearing
-        self._sender_rate = Rate(channel.settings.sender_limits.messages_per_minute)
+        self._admission = Admission(channel.settings.sender_limits, tenant)
+        self._pasting: dict[tuple[str, str], float] = {}  # by chat and sender: until when
         self._stranger_rate = Rate(STRANGERS_PER_MINUTE)
         self._each_stranger = Rate(1)
         self._in_order = anyio.Lock(fast_acquire=True)
@@ -66,6 +70,14 @@ class ChannelInbox:
         self.deaf_at = time.monotonic() + within_s
         if was_deaf:
             self._on_hearing()
+
+    async def insist(self, read: Callable[[], Awaitable[T]]) -> T:
+        for pause_s in READ_PAUSES_S:
+            try:
+                return await read()
+            except Unreachable as error:
+                await anyio.sleep(error.wait_s or pause_s)
+        return await read()
 
     async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
         async with self._in_order:
@@ -86,15 +98,12 @@ class ChannelInbox:
 
     async def _submit(self, items: Sequence[Inbound]) -> list[Change[Any]]:
         settings, changes = self._channel.settings, []
-        wanted = [
-            _storable(item)
-            for item in items
-            if isinstance(item, Receipt) or access.concerns_us(item, settings)
-        ]
+        wanted = [_storable(item) for item in items if self._wants(item)]
         paired = await self._paired(wanted)
-        await self._tenant.refresh(self._database)
-        for item in wanted:
-            ref = self._channel.ref(item.chat)
+        placed = [(self._channel.ref(item.chat), item) for item in wanted]
+        messages = [(ref.id, item.id) for ref, item in placed if isinstance(item, Message)]
+        await self._admission.prepare(self._database, messages)
+        for ref, item in placed:
             if isinstance(item, Receipt):
                 changes.append(self._log.submit(ref, partial(reports.note_receipt, receipt=item)))
                 continue
@@ -109,6 +118,18 @@ class ChannelInbox:
             else:
                 changes.append(await self._message(ref, item, person))
         return changes
+
+    def _wants(self, item: Inbound) -> bool:
+        settings = self._channel.settings
+        if not isinstance(item, Message):
+            return isinstance(item, Receipt) or access.concerns_us(item, settings)
+        # In a group, only the first piece of a paste or an album names the bot.
+        now, writer = time.monotonic(), (item.chat, item.sender.id)
+        wanted = now < self._pasting.pop(writer, 0.0) or access.is_for_us(item, settings)
+        if wanted and not item.direct and intake.may_go_on(item, self._channel.means):
+            self._pasting = {each: until for each, until in self._pasting.items() if now < until}
+            self._pasting[writer] = now + intake.PASTE_WAIT_S
+        return wanted and access.concerns_us(item, settings)
 
     async def _paired(self, items: Sequence[Inbound]) -> dict[str, Role]:
         settings, database = self._channel.settings, self._database
@@ -126,8 +147,8 @@ class ChannelInbox:
             last_turn = await self._database.insist(
                 lambda: lookups.last_turn(self._database, ref, message.thread)
             )
-        too_fast = "" if self._sender_rate.admits(person.id) else phrases.TOO_FAST
-        known = Circumstances(self._agents, too_fast or self._tenant.refusal(), last_turn)
+        refusal = self._admission.refusal((ref.id, message.id), person.id)
+        known = Circumstances(self._agents, refusal, last_turn)
         means = self._channel.means
         return self._log.submit(
             ref, lambda chat: intake.receive(chat, message, person, means, known)

@@ -2,6 +2,7 @@
 
 import time
 from collections import OrderedDict
+from collections.abc import Collection
 
 from postgate.domain import pacing, phrases
 from postgate.domain.platform import Pace
@@ -10,6 +11,8 @@ from postgate.store import lookups
 from postgate.store.database import Database
 
 REMEMBERED = 10_000
+
+MessageKey = tuple[str, str]  # the ids of its chat and of itself
 
 
 class Rate:
@@ -34,6 +37,7 @@ class Rate:
 
 class TenantLimits:
     def __init__(self, name: str, limits: Limits) -> None:
+        self.apply = bool(limits.messages_per_minute or limits.waiting_messages)
         self._name = name
         self._rate = Rate(limits.messages_per_minute)
         self._most_waiting = limits.waiting_messages
@@ -52,4 +56,32 @@ class TenantLimits:
         if not self._rate.admits(self._name):
             return phrases.TOO_FAST
         self._waiting += 1
+        return ""
+
+
+class Admission:
+    """A channel's limits, which count a message once however often it is delivered."""
+
+    def __init__(self, sender: Limits, tenant: TenantLimits) -> None:
+        self._apply = tenant.apply or bool(sender.messages_per_minute)
+        self._sender_rate, self._tenant = Rate(sender.messages_per_minute), tenant
+        self._stored: set[MessageKey] = set()
+        self._admitted: OrderedDict[MessageKey, None] = OrderedDict()  # and perhaps not stored yet
+
+    async def prepare(self, database: Database, batch: Collection[MessageKey]) -> None:
+        if self._apply and batch:
+            stored = await database.insist(lambda: lookups.stored_messages(database, batch))
+            self._stored = {(chat, id) for chat, id in stored}
+            await self._tenant.refresh(database)
+
+    def refusal(self, message: MessageKey, sender: str) -> str:
+        if not self._apply or message in self._stored or message in self._admitted:
+            return ""
+        if not self._sender_rate.admits(sender):
+            return phrases.TOO_FAST
+        if refusal := self._tenant.refusal():
+            return refusal
+        self._admitted[message] = None
+        if len(self._admitted) > REMEMBERED:
+            self._admitted.popitem(last=False)
         return ""

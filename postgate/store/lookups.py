@@ -1,9 +1,9 @@
 """Small questions that the running gateway asks of its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import exists, func, literal, select, union_all
+from sqlalchemy import exists, func, literal, select, tuple_, union_all
 from sqlalchemy.dialects.postgresql import insert
 
 from postgate.domain.chat import ChatRef
@@ -37,6 +37,16 @@ async def sightings(database: Database, ref: ChatRef, began_at: float) -> list[S
         )
     )
     return [Sighting(*row) for row in rows]
+
+
+async def stored_messages(
+    database: Database, messages: Collection[tuple[str, str]]
+) -> Sequence[tuple[str, str]]:
+    """Of these pairs of chat id and message id, those that are in the log."""
+    pair = (keys.c.chat_id, keys.c.identity)
+    return await database.rows(
+        select(*pair).where(keys.c.kind == "message", tuple_(*pair).in_(messages))
+    )
 
 
 async def last_turn(database: Database, ref: ChatRef, thread: str) -> str | None:

@@ -2,6 +2,7 @@ import anyio
 import pytest
 
 from postgate.domain import phrases
+from postgate.domain.inbound import Message, Sender
 from postgate.store import pairings
 from tests.simulators.model import Wait
 from tests.simulators.telegram import ADA, BASIC_GROUP, BO, SUPERGROUP, Person
@@ -107,6 +108,33 @@ async def test_a_rate_limit_is_told_once_and_does_not_hold_back_stop(stage, whos
         "m0",
         "m1",
     ]
+
+
+@pytest.mark.parametrize("whose", ["sender", "tenant"])
+async def test_a_redelivered_message_spends_no_rate_even_after_a_restart(stage, whose):
+    await stage.start()
+    old = [stage.telegram.say(101, text) for text in ("one", "two")]
+    await stage.sees(101, "two")
+    await stage.stop()
+    limits = {"messages_per_minute": 2}
+    await stage.start(
+        channel={"sender_limits": limits if whose == "sender" else {}},
+        tenants={"default": {"limits": limits if whose == "tenant" else {}}},
+    )
+    for message in old:
+        stage.telegram.redeliver(message)
+    stage.telegram.say(101, "three")
+    await stage.settled()
+    assert stage.telegram.texts(101)[-1] == "three"
+
+
+async def test_a_message_that_comes_again_before_it_is_stored_spends_its_rate_once(stage):
+    gateway = await stage.start(channel={"sender_limits": {"messages_per_minute": 2}})
+    chat, ada = str(stage.telegram.chat(101).id), Sender("101", "Ada")
+    one, two = (Message(id=text, chat=chat, sender=ada, text=text) for text in ("one", "two"))
+    await gateway.inboxes["tg"].store([one, one, one, two])
+    await stage.settled()
+    assert " ".join(stage.telegram.texts(101)).split() == ["one", "two"]
 
 
 @pytest.mark.parametrize("whose", ["sender", "tenant"])

@@ -1,8 +1,11 @@
+from functools import partial
+
 import anyio
 import pytest
 
-from postgate.domain import phrases
+from postgate.domain import phrases, reports
 from postgate.domain.commands import MENU
+from postgate.domain.outcomes import Throttled
 from tests.simulators.model import Tool, Wait
 from tests.simulators.telegram import ADA, BASIC_GROUP, BO, CY
 from tests.stage import until
@@ -234,6 +237,8 @@ async def test_a_press_after_the_expiry_runs_nothing(stage):
     await stage.start_with(agent := Deleter(), agent={"prompt_timeout_s": 60})
     stage.telegram.say(101, "delete")
     prompt = await stage.sees(101, "Approval")
+    await stage.in_state("delivered", "prompt")  # a later commit would let the run see the expiry
+    await anyio.sleep(0.1)
     stage.pass_time(61)
     await anyio.sleep(0.3)
 
@@ -298,3 +303,47 @@ async def test_a_question_takes_a_button_a_number_or_free_text(stage, reply, ans
     else:
         stage.telegram.press(prompt, "Green")
     await stage.shows(101, f"Which colour?\n\n✅ Answered: {answer}", f"You chose {answer}.")
+
+
+@pytest.mark.parametrize("pressed", [True, False])
+async def test_a_choice_that_is_a_number_is_not_taken_for_a_place_in_the_list(stage, pressed):
+    async def agent(turn):
+        return f"Scaled to {await turn.ask('How many?', ['2', '4', '8'])}."
+
+    await stage.start_with(agent)
+    stage.telegram.say(101, "scale")
+    prompt = await stage.sees(101, "How many?")
+    if pressed:
+        stage.telegram.press(prompt, "4")
+    else:
+        stage.telegram.say(101, "2")
+    assert (await stage.sees(101, "Scaled")).text == f"Scaled to {4 if pressed else 2}."
+
+
+async def test_a_repeated_approve_never_approves_a_request_that_is_not_shown_yet(stage):
+    done = []
+
+    async def agent(turn):
+        for action in ("harmless", "dangerous"):
+            if await turn.approve(action):
+                done.append(action)
+        return "Finished."
+
+    await stage.start_with(agent)
+    stage.telegram.say(101, "go")
+    await stage.in_state("delivered", "prompt")
+    gateway = stage.gateways[0]
+    wait = partial(reports.note_wait, result=Throttled(600))
+    await gateway.log.change(gateway.channels["tg"].ref("101"), wait)
+    stage.telegram.say(101, "/approve")
+    await until(lambda: len(stage.posts("prompt")) == 2)
+
+    stage.telegram.say(101, "/approve")  # since nothing seemed to happen
+
+    await until(lambda: not stage.telegram.updates)
+    stage.pass_time(600)
+    prompt = await stage.sees(101, "dangerous")
+    assert (done, bool(prompt.buttons)) == (["harmless"], True)
+    stage.telegram.say(101, "/approve")
+    await stage.sees(101, "Finished.")
+    assert done == ["harmless", "dangerous"]

@@ -1,6 +1,7 @@
 import logging
 
 import anyio
+import pytest
 
 from postgate.domain import phrases
 from tests.simulators.model import Http, Pause, Tool, Wait, error_body
@@ -33,6 +34,32 @@ async def test_a_message_whose_first_delivery_was_lost_is_answered_once(stage):
     stage.telegram.say(101, "status?")
     await stage.shows(101, "status?")
     assert stage.model.count == 1
+
+
+@pytest.mark.parametrize("stored", [False, True])
+async def test_a_crash_between_fetching_and_running_loses_nothing(stage, monkeypatch, stored):
+    gateway = await stage.start()
+    inbox, fetched = gateway.inboxes["tg"], anyio.Event()
+    store = inbox.store
+
+    async def dying(items, cursor=None):
+        if stored or not items:
+            await store(items, None if items else cursor)
+        if items:
+            fetched.set()
+            await anyio.sleep_forever()
+
+    monkeypatch.setattr(inbox, "store", dying)
+    monkeypatch.setattr(gateway.runner, "_serves", lambda channel: False)
+    stage.telegram.say(101, "add milk")
+    await until(fetched.is_set)
+    await stage.crash_long_ago()
+    assert stage.turns() == []
+
+    await stage.start()
+
+    await stage.settled()
+    assert (stage.telegram.texts(101), stage.model.count) == (["add milk"], 1)
 
 
 async def test_messages_sent_while_the_gateway_was_down_are_answered_in_order(stage):
