@@ -158,6 +158,7 @@ class Gateway:
                 continue
             if frame.op == DISPATCH and frame.s is not None:
                 await intake.take(Event(frame.s, frame.t or "", frame.d))
+                pulse.acknowledged()  # the acknowledgement itself may be behind a long replay
                 if frame.t in ("READY", "RESUMED"):
                     pulse.start_reporting()
             elif frame.op == ACK:
@@ -176,7 +177,7 @@ class Gateway:
 
 
 class _Pulse:
-    """Heartbeats, whose acknowledgements are the only proof that the socket still hears."""
+    """Heartbeats, for a socket that may have gone silent without closing."""
 
     def __init__(self, socket: Socket, inbox: Inbox, intake: Intake, interval_s: float) -> None:
         self._socket = socket
