@@ -11,6 +11,7 @@ from postgate.domain.outcomes import Accepted
 from postgate.testing.conformance import Chat, open_stage
 from tests.harnesses.discord import DiscordHarness
 from tests.simulators.discord import BO, BOT, ApiError
+from tests.simulators.discord.gateway import Connection
 from tests.simulators.discord.world import BOT_ROLE, timestamp
 
 DIRECT, GROUP, THREAD = Chat(1), Chat(1, "group"), Chat(1, "thread")
@@ -105,6 +106,23 @@ async def test_a_deaf_socket_and_a_hung_reconnect_heal_unaided(stage, sim, monke
     await stage.hears("anyone?")
     assert "stopped answering heartbeats" in str(stage.told)
     assert (said_in(stage, to.chat), sim.gateway.identifies) == (["anyone?"], 1)
+
+
+async def test_a_socket_is_kept_while_events_hold_up_its_heartbeats(stage, sim, monkeypatch):
+    await stage.stop()
+    sim.gateway.heartbeat_ms = 2000
+    held, send = [], Connection.send
+    monkeypatch.setattr(
+        Connection,
+        "send",
+        lambda to, op, *rest: held.append(to) if op == 11 else send(to, op, *rest),
+    )
+    await stage.start()
+    with anyio.fail_after(30):
+        while len(held) < 2:
+            sim.gateway.dispatch("TYPING_START", {})
+            await anyio.sleep(0.05)
+    assert held[0] is held[1]
 
 
 async def test_what_no_session_delivered_is_read_from_history_in_order(stage, sim):
