@@ -45,7 +45,7 @@ class Position(Struct):
         places = [message.chat, f"{message.chat} {message.thread}"][: 2 if message.thread else 1]
         known = all(place in self.chats for place in places)
         for place in places:
-            self.chats[place] = self.chats.pop(place, None) or _Chat(message.direct, time.time())
+            self.chats[place] = self.chats.pop(place, _Chat(message.direct, time.time()))
         while len(self.chats) > MAX_CHATS:
             del self.chats[next(iter(self.chats))]
         return None if known else self.cursor()
