@@ -128,9 +128,7 @@ class Session:
             turn = chat.running_turn(THREAD)
             if not (prompt := turn and turn.prompt(request_id)) or prompt.kind != "question":
                 return False
-            # A choice that is itself a number must not be read as another's position.
-            chosen = answer in prompt.choices
-            response = str(prompt.choices.index(answer) + 1) if chosen else storable(answer)
+            response = storable(answer)
             verdict = prompts.decide(chat, request_id, response, self._person, self.channel.means)
             return verdict.applied
 
