@@ -45,6 +45,25 @@ async def test_a_group_answer_whose_closing_edit_meets_a_wait_shows_once(stage, 
     )
 
 
+@pytest.mark.parametrize("seconds", [3, 40, 240])
+async def test_a_private_answer_whose_closing_edit_meets_a_wait_shows_once(stage, seconds):
+    await stage.start()
+    answer, go_on = prose(3000), anyio.Event()
+    stage.model.next(answer[:1500], Wait(go_on), answer[1500:])
+    stage.telegram.say(101, "tell me")
+    preview = await stage.sees(101, answer[:1490])
+    stage.telegram.fail(Flood(seconds), "editMessageText")
+    go_on.set()
+
+    await until(lambda: ("edit", "throttled") in stage.attempts())
+    if seconds > 3:  # the shortest runs out by itself
+        await wait_out(stage, 101, seconds)
+
+    await stage.shows(101, answer)
+    assert stage.telegram.ever_shown(101) == [preview]
+    assert stage.telegram.calls_in_flood == []
+
+
 @pytest.mark.parametrize("method", ["sendMessage", "editMessageText"])
 @pytest.mark.parametrize("seconds", [212, 3 * 3600])
 async def test_an_answer_whose_preview_meets_a_wait_shows_once(stage, method, seconds):

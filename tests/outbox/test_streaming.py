@@ -140,6 +140,15 @@ async def test_words_whose_formatting_is_refused_arrive_plain(stage):
     assert "bold" not in dict(stage.telegram.visible(101)[0].formatting)
 
 
+async def test_unclosed_markup_arrives_as_written_even_after_a_refusal(stage):
+    await stage.start()
+    stage.telegram.fail(Refuse(400, "Bad Request: can't parse entities: can't find end of bold"))
+    stage.telegram.say(101, "Rename **old_name to new_name (v2.1)!")
+
+    await stage.shows(101, "Rename **old_name to new_name (v2.1)!")
+    assert len(stage.telegram.ever_shown(101)) == 1
+
+
 async def test_a_very_long_answer_is_rendered_aside_and_arrives_in_order(stage):
     await stage.start()
     words = [f"w{n}" for n in range(20_000)]
