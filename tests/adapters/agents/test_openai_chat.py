@@ -299,7 +299,11 @@ async def test_an_address_without_v1_gets_a_hint(model):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"extra_body": {"stream": False}}, "must not set stream"), ({"background": True}, "needs")],
+    [
+        ({"extra_body": {"stream": False}}, "must not set stream"),
+        ({"background": True}, "needs"),
+        ({"base_url": "http://127.0.0.1/v1/chat/completions"}, "must end before"),
+    ],
 )
 def test_settings_that_contradict_each_other_are_refused(options, cause):
     with pytest.raises(ValidationError, match=cause):

@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, model_validator
 from postgate.adapters.agents.remote import RemoteSettings
 
 AGENT_MODELS = ("openclaw", "hermes-agent")
+_ROUTES = ("/chat/completions", "/responses")
 _OUR_FIELDS = {"model", "messages", "input", "stream", "background", "previous_response_id"}
 
 
@@ -30,6 +31,8 @@ class OpenAISettings(RemoteSettings):
     def _is_consistent(self) -> Self:
         if taken := sorted(_OUR_FIELDS & self.extra_body.keys()):
             raise ValueError(f"extra_body must not set {', '.join(taken)}")
+        if self.base_url.partition("?")[0].rstrip("/").endswith(_ROUTES):
+            raise ValueError("base_url must end before /chat/completions or /responses")
         if self.background and self.api != "responses":
             raise ValueError("background needs api: responses")
         return self
