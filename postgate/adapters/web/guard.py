@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import Response
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect
 
@@ -42,6 +43,11 @@ async def refusal(connection: HTTPConnection, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     response = json_response({"error": error.detail}, error.status_code)
     response.headers.update(error.headers or {})
+    if error.status_code == 405:  # Starlette names the methods of only one of a path's routes
+        routes = (each for each in connection.app.routes if isinstance(each, Route))
+        here = (each for each in routes if each.matches(connection.scope)[0] != Match.NONE)
+        if methods := {method for each in here for method in each.methods or ()}:
+            response.headers["allow"] = ", ".join(sorted(methods))
     return response
 
 

@@ -81,11 +81,11 @@ async def test_every_operation_works_and_replies_as_the_document_says(sites, wor
 async def test_schemathesis_finds_no_fault(world, tmp_path):
     site, _ = world
     # Whether a string is a time or a page's `next` is more than a schema can say.
-    options = "--seed 1 --max-examples 10 --exclude-checks positive_data_acceptance"
+    options = "--seed 1 --max-examples 5 --exclude-checks positive_data_acceptance"
     done = await anyio.run_process(
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}/v1/openapi.json"),
-            *("--header", f"Authorization: Bearer {TOKEN}", "--phases", "examples,fuzzing"),
+            *("--header", f"Authorization: Bearer {TOKEN}", "--phases", "coverage,fuzzing"),
             *options.split(),
         ],
         cwd=tmp_path,

@@ -136,12 +136,20 @@ async def test_an_agents_failure_needs_attention_though_its_apology_arrived(ente
 
 
 async def test_a_selection_is_retried_by_keyboard_and_holds_the_list_still(enter, stage, page):
+    await page.clock.install()
     site = await enter()
     await fail_in_blocked_chats(site, stage, a="First", b="Second", c="Third")
     await page.keyboard.type("gd")
     await expect(rows(page)).to_have_count(3)
     await page.keyboard.type("jxjjx")
     await expect(page.get_by_text("2 selected · not refreshing")).to_be_visible()
+    await page.evaluate("fetch('/readyz')")  # past any request that was made before the selection
+    asked = []
+    page.on("request", lambda request: asked.append(urlsplit(request.url).path))
+    await page.clock.run_for("05:00")
+    await page.evaluate("fetch('/healthz')")
+    assert asked[-1:] == ["/healthz"]
+    assert "/v1/posts" not in asked
     await page.keyboard.press("r")
     await expect(page.get_by_role("status")).to_have_text("Retried 2 posts.")
     await expect(rows(page).locator(".badge")).to_have_text(["delivered", "failed", "delivered"])
