@@ -5,14 +5,16 @@ An adapter is a class registered under the entry point group `postgate.platforms
 classifies: SQL, retries, sleeping and splitting all belong to the core.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from postgate.domain.content import Content, File, TextLimit
 from postgate.domain.inbound import FileRef, Inbound, Press
 from postgate.domain.outcomes import Looked, Outcome
 from postgate.domain.policy import ChannelSettings
+
+T = TypeVar("T")
 
 
 class Pace(NamedTuple):
@@ -104,6 +106,12 @@ class Inbox(Protocol):
 
     def heard(self, within_s: float) -> None:
         """Report that receiving works, and that it is deaf if not reported again `within_s`."""
+
+    async def insist(self, read: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a read while it raises Unreachable, a few times and after the wait that it names.
+
+        It is for a catch-up beside a live connection, which raising from `listen` would close.
+        """
 
 
 class Platform(Protocol):

@@ -17,6 +17,7 @@ import msgspec
 from aiohttp import web
 
 from postgate.domain.content import Content, File
+from postgate.domain.errors import Unreachable
 from postgate.domain.inbound import Inbound, Message
 from postgate.domain.outcomes import Accepted, Outcome
 from postgate.domain.platform import CanEdit, Destination, Sighting, Upload, Webhook
@@ -67,6 +68,13 @@ class RecordingInbox:
 
     def heard(self, within_s: float) -> None:
         self.times_heard += 1
+
+    async def insist(self, read: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await read()
+        except Unreachable as error:
+            await anyio.sleep(error.wait_s)
+        return await read()
 
     @property
     def messages(self) -> list[Message]:

@@ -1,10 +1,10 @@
+import json
 import time
 
 import anyio
 import pytest
 
 from postgate.adapters.platforms.shared import sockets
-from postgate.adapters.platforms.slack import intake
 from postgate.domain.content import Content
 from postgate.domain.errors import PostgateError
 from postgate.domain.inbound import Message, Quote
@@ -82,6 +82,15 @@ async def test_a_deaf_socket_is_replaced_even_if_the_first_reconnect_hangs(stage
     sim.write("D0ADA", "anyone there?")
     await stage.hears("anyone there?")
     assert texts(stage) == ["into the void", "anyone there?"]
+
+
+async def test_a_message_that_first_arrives_as_a_retry_is_reported(stage, sim, monkeypatch):
+    with monkeypatch.context() as lossy:
+        lossy.setattr(sim, "send_frame", lambda text: None)
+        sim.write("D0ADA", "status?")
+    sim.send_frame(json.dumps(sim.envelopes[-1] | {"retry_attempt": 2, "retry_reason": "timeout"}))
+    await all_acknowledged(stage, sim)
+    assert texts(stage) == ["status?"]
 
 
 async def test_a_request_to_reconnect_is_no_failure(stage, sim):
@@ -228,8 +237,7 @@ async def test_the_cursor_waits_for_a_throttled_catch_up_but_new_messages_do_not
     assert texts(stage) == ["new", "missed"]
 
 
-async def test_catching_up_outlasts_an_error_and_a_missing_scope(stage, sim, monkeypatch):
-    monkeypatch.setattr(intake, "UNSTATED_WAIT_S", 0.01)
+async def test_catching_up_outlasts_an_error_and_a_missing_scope(stage, sim):
     await stop(stage, sim)
     sim.scopes -= {"groups:read"}
     sim.write("D0ADA", "missed")

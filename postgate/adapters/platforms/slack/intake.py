@@ -15,10 +15,11 @@ from weakref import WeakValueDictionary
 import anyio
 from msgspec import Struct
 
-from postgate.adapters.platforms.shared.calls import UNSTATED_WAIT_S, Failed
+from postgate.adapters.platforms.shared.calls import Failed
 from postgate.adapters.platforms.slack.api import Api
 from postgate.adapters.platforms.slack.events import Reader
 from postgate.adapters.platforms.slack.messages import PAGE_SIZE, Paged, Posted, page_of
+from postgate.domain.errors import Unreachable
 from postgate.domain.inbound import Inbound
 from postgate.domain.platform import Inbox
 
@@ -26,7 +27,6 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 MAX_BACKLOG_S = 24 * 3600
-TRIES = 5
 HISTORY_WAIT_S = 2.0  # Slack wants its acknowledgement within 3 s
 # Each has its own scope, and one that is missing would fail a call for all four.
 _KINDS = ("im", "mpim", "private_channel", "public_channel")
@@ -55,7 +55,7 @@ class Intake:
         """Store it, and return what the acknowledgement should carry."""
         item, ts, reply = self._reader.arrival(payload)
         if item:
-            earlier = await self._overtaken(item.chat) if ts else []
+            earlier = await self._overtaken(inbox, item.chat) if ts else []
             self._saw(ts or "0")
             await inbox.store([*earlier, item], self._newest if self._caught_up and ts else None)
         return {"text": reply} if reply else None
@@ -74,7 +74,7 @@ class Intake:
         finally:
             self._caught_up, self._since = False, None
 
-    async def _overtaken(self, chat: str) -> list[Inbound]:
+    async def _overtaken(self, inbox: Inbox, chat: str) -> list[Inbound]:
         """What a new message would overtake, as its chat has not been caught up with yet."""
         in_time = anyio.move_on_after(HISTORY_WAIT_S)
         async with self._in_order.setdefault(chat, anyio.Lock(fast_acquire=True)):
@@ -82,8 +82,9 @@ class Intake:
             if self._since is None or chat in self._read or throttled:
                 return []
             self._read.add(chat)
-            with in_time, suppress(Failed):
-                return self._items(chat, [each async for each in self._missed(chat, self._since)])
+            with in_time, suppress(Failed, Unreachable):
+                missed = self._missed(inbox, chat, self._since)
+                return self._items(chat, [each async for each in missed])
             return []
 
     def _items(self, chat: str, messages: list[Posted]) -> list[Inbound]:
@@ -95,13 +96,13 @@ class Intake:
 
     async def _catch_up(self, inbox: Inbox, since: float) -> bool:
         """Whether nothing is left that another try could read."""
-        failures: list[Failed] = []
-        async for chat in self._chats(failures):
+        failures: list[Exception] = []
+        async for chat in self._chats(inbox, failures):
             missed: dict[str, Posted] = {}
             try:
-                async for message in self._missed(chat, since):
+                async for message in self._missed(inbox, chat, since):
                     missed[message.ts] = message
-            except Failed as failed:
+            except (Failed, Unreachable) as failed:
                 failures.append(failed)
             if items := self._items(chat, list(missed.values())):
                 await inbox.store(items)
@@ -109,49 +110,54 @@ class Intake:
             self._read.add(chat)
         for reason in {str(failure) for failure in failures}:
             log.warning("Could not read all that was written in Slack meanwhile: %s", reason)
-        return all(failure.for_good for failure in failures)
+        return not any(isinstance(failure, Unreachable) for failure in failures)
 
-    async def _chats(self, failures: list[Failed]) -> AsyncIterator[str]:
+    async def _chats(self, inbox: Inbox, failures: list[Exception]) -> AsyncIterator[str]:
         for kind in _KINDS:
             listing = partial(self._api.call, "users.conversations", _Chats, types=kind)
             cursor: str | None = ""
             while cursor is not None:
                 try:
                     page = await self._patiently(
-                        partial(listing, cursor=cursor, limit=PAGE_SIZE, exclude_archived=True)
+                        inbox,
+                        partial(listing, cursor=cursor, limit=PAGE_SIZE, exclude_archived=True),
                     )
-                except Failed as failed:
+                except (Failed, Unreachable) as failed:
                     failures.append(failed)
                     break
                 for chat in page.channels:
                     yield chat.id
                 cursor = page.response_metadata.next_cursor or None
 
-    async def _missed(self, chat: str, since: float, thread: str = "") -> AsyncIterator[Posted]:
+    async def _missed(
+        self, inbox: Inbox, chat: str, since: float, thread: str = ""
+    ) -> AsyncIterator[Posted]:
         # A chat is read past `since`, to the end of the page: older messages may have new replies.
         oldest = f"{since:.6f}" if thread else ""
         cursor = ""
         while True:
             messages, cursor = await self._patiently(
-                partial(page_of, self._api, chat, thread, cursor, oldest)
+                inbox, partial(page_of, self._api, chat, thread, cursor, oldest)
             )
             for message in messages:
                 if float(message.ts) > since:
                     yield message
                 if not thread and float(message.latest_reply or 0) > since:
-                    async for reply in self._missed(chat, since, message.ts):
+                    async for reply in self._missed(inbox, chat, since, message.ts):
                         yield reply
             if not cursor or (not thread and messages and float(messages[-1].ts) <= since):
                 return
 
-    async def _patiently(self, read: Callable[[], Awaitable[T]]) -> T:
-        """Raising would close the socket as well, and any large workspace meets the rate limit."""
-        for _ in range(TRIES - 1):
+    async def _patiently(self, inbox: Inbox, read: Callable[[], Awaitable[T]]) -> T:
+        """Any large workspace meets the rate limit. Raises Failed only where that is final."""
+
+        async def once() -> T:
             try:
                 return await read()
             except Failed as failed:
                 if failed.for_good:
                     raise
                 self._throttled_until = max(self._throttled_until, time.monotonic() + failed.wait_s)
-                await anyio.sleep(failed.wait_s or UNSTATED_WAIT_S)
-        return await read()
+                raise Unreachable(str(failed), failed.wait_s) from None
+
+        return await inbox.insist(once)
