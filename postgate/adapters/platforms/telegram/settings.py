@@ -30,7 +30,7 @@ class TelegramSettings(ChannelSettings):
     @field_validator("allow", "approvers", "admins", "chats")
     @classmethod
     def _are_no_usernames(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
-        if any(each.startswith("@") for each in ids):
+        if any(re.fullmatch(r"@\w+", each) for each in ids):
             raise ValueError("takes Telegram's numeric ids; a @username would match nobody")
         return ids
 
