@@ -157,6 +157,8 @@ def _create_ended(post: Post, attempt: e.AttemptStarted, result: Result, at: flo
     match result:
         case Accepted():
             return _adopt(post, attempt, result.message_id, at, watch=resend)
+        case Unknown() if attempt.trigger == "repeat" and not doubt:
+            return post  # the message turned up meanwhile, and its key allows no second one
         case Unknown() if doubt and not resend:
             doubt = replace(doubt, quiet_until=at + attempt.quiet_s, looked_at=None)
             return replace(post, doubt=doubt)
