@@ -1,6 +1,5 @@
 """What a commit has finished. Only the process that commits a fact sees it, and only once."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,8 +9,6 @@ from postgate.domain.outcomes import Result
 from postgate.domain.post import Post
 from postgate.domain.turn import Turn
 from postgate.store.slots import Decided
-
-log = logging.getLogger(__name__)
 
 REPORTED = ("delivered", "failed", "expired", "cancelled", "in_doubt")
 
@@ -59,12 +56,9 @@ Observer = Callable[[ChatRef, float, Fact], None]  # with the time on the databa
 
 def observe(observers: Sequence[Observer], decided: Decided) -> None:
     chat = decided.after
-    try:
-        for fact in _facts(decided.before, chat):
-            for observer in observers:
-                observer(chat.ref, chat.now, fact)
-    except Exception:  # or it would fail changes that are already committed
-        log.exception("A commit could not be observed.")
+    for fact in _facts(decided.before, chat):
+        for observer in observers:
+            observer(chat.ref, chat.now, fact)
 
 
 def _facts(before: Chat, chat: Chat) -> Iterator[Fact]:

@@ -232,7 +232,7 @@ class Log:
             slot.looked_up = loading.looked_up(slot.keys, loaded)
             slot.agenda = slot.agenda if version == slot.version else None
             slot.version = slot.newest = version
-            self._tell_watchers(slot.chat, slot)
+            _tell(slot.watchers, slot.chat)
 
     def _decide(self, slots: list[Slot]) -> list[Decided]:
         batch: list[Decided] = []
@@ -303,15 +303,18 @@ class Log:
             slot.finish_reading()
         if wrote:
             slot.version, slot.agenda = slot.version + 1, decided.agenda
-            self._tell_watchers(chat, slot)
-            for listener in self.on_commit:
-                listener(decided)
+            _tell(slot.watchers, chat)
+            _tell(self.on_commit, decided)
         for effect in decided.effects:
             effect.begin()
         for change, value in zip(made, decided.values, strict=True):
             change.succeed(value)
         chat.compact(slot.wanted)
 
-    def _tell_watchers(self, chat: Chat, slot: Slot) -> None:
-        for watcher in list(slot.watchers):
-            watcher(chat)
+
+def _tell(listeners: list[Callable[[T], None]], news: T) -> None:
+    for listener in listeners[:]:
+        try:
+            listener(news)
+        except Exception:  # what is committed must go ahead all the same
+            log.exception("A listener of the log failed.")

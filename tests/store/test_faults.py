@@ -270,3 +270,12 @@ async def test_chatting_and_stopping_work_behind_a_transaction_pooler(
         assert all(stage.telegram.texts(chat) == ["hello"] for chat in range(200, 230))
         while stage.gateways:
             await stage.crash()
+
+
+async def test_a_listener_that_raises_holds_up_nothing(stage):
+    gateway = await stage.start()
+    gateway.log.on_commit.insert(0, lambda decided: 1 / 0)
+    stage.model.next("Booked.")
+    stage.telegram.say(101, "book")
+    await stage.delivered()
+    await stage.shows(101, "Booked.")
