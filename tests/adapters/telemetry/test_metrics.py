@@ -123,7 +123,7 @@ async def test_an_observer_that_raises_loses_no_answer(stage, caplog):
     gateway.observers.append(lambda *fact: 1 / 0)
     stage.telegram.say(101, "hello")
     await stage.shows(101, "hello")
-    await until(lambda: "could not be observed" in caplog.text)
+    await until(lambda: "listener of the log failed" in caplog.text)
 
 
 def test_neither_library_is_imported_until_it_is_used():
