@@ -75,10 +75,13 @@ async def timeline(database: Database, tenant: str | None, id: str) -> Timeline:
 def entry_of(record: e.Record) -> Entry:
     event, body = record.event, record.body
     at = datetime.fromtimestamp(record.at, UTC)
-    words = () if isinstance(event, e.PostRevised) else (body.name, body.text)
+    summary, by = wording.describe(event), getattr(event, "by", "")
+    words = [] if isinstance(event, e.PostRevised) else [body.name, body.text]
+    if isinstance(event, e.MessageReceived) and body.name:  # its sender's, not part of what it says
+        summary, words = f"{summary} ({body.name})", [body.text]
     text = ": ".join(filter(None, (*words, *(f"[file {file.name}]" for file in body.files))))
     until = datetime.fromtimestamp(event.until, UTC) if type(event) is e.FloodWaitImposed else None
-    name, summary, by = type(event).__name__, wording.describe(event), getattr(event, "by", "")
+    name = type(event).__name__
     return Entry(record.seq, at, name, event.subject, summary, text, until=until, by=by)
 
 
