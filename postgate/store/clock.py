@@ -2,8 +2,6 @@
 
 import time
 
-TRUSTED_ROUND_TRIP_S = 0.25
-
 
 class Clock:
     def __init__(self) -> None:
@@ -14,7 +12,10 @@ class Clock:
         return time.monotonic() + self._offset
 
     def observe(self, database_time: float, asked_at: float) -> None:
-        """Take a reading made at the end of a statement. A slow reply says little about now."""
-        answered_at = time.monotonic()
-        if self._offset is None or answered_at - asked_at < TRUSTED_ROUND_TRIP_S:
-            self._offset = database_time - answered_at
+        """Move only as far as the reading proves. It was made between the question and now.
+
+        A slow reply proves little, and so cannot set the clock back and cut a later wait short.
+        """
+        earliest, latest = database_time - time.monotonic(), database_time - asked_at
+        known = earliest if self._offset is None else self._offset
+        self._offset = min(max(known, earliest), latest)
