@@ -1,11 +1,9 @@
 """The Feishu platform."""
 
-import math
 import time
 from collections.abc import AsyncGenerator, Sequence
 from typing import ClassVar
 
-import anyio
 import msgspec
 from msgspec import Struct
 
@@ -23,6 +21,7 @@ from postgate.adapters.platforms.shared.calls import (
     for_operator,
     showing_nothing,
 )
+from postgate.adapters.platforms.shared.webhooks import wait_for_webhooks
 from postgate.domain.content import Content
 from postgate.domain.errors import Misconfigured
 from postgate.domain.inbound import FileRef
@@ -100,8 +99,7 @@ class Feishu:
 
     async def listen(self, inbox: Inbox) -> None:
         if self._settings.webhook:
-            inbox.heard(math.inf)
-            await anyio.sleep_forever()
+            await wait_for_webhooks(inbox)
         else:
             await Connection(self._api, self._events, inbox).run()
 

@@ -1,6 +1,5 @@
 """The Google Chat platform."""
 
-import math
 import re
 import uuid
 from collections.abc import AsyncGenerator, Sequence
@@ -8,7 +7,6 @@ from contextlib import aclosing
 from typing import ClassVar
 from urllib.parse import quote
 
-import anyio
 from msgspec import Struct
 
 from postgate.adapters.http import Http
@@ -18,7 +16,7 @@ from postgate.adapters.platforms.googlechat.settings import GoogleChatSettings
 from postgate.adapters.platforms.shared.calls import Failed, as_outcome, for_operator, parse
 from postgate.adapters.platforms.shared.downloads import Downloads
 from postgate.adapters.platforms.shared.jwts import NO_KEYS
-from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED
+from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED, wait_for_webhooks
 from postgate.domain.content import Content
 from postgate.domain.errors import Unreachable
 from postgate.domain.inbound import FileRef
@@ -75,8 +73,7 @@ class GoogleChat:
         return Identity(account.project_id, account.client_email)
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         try:

@@ -2,12 +2,10 @@
 
 import base64
 import hmac
-import math
 import uuid
 from collections.abc import AsyncGenerator, Sequence
 from typing import Annotated
 
-import anyio
 from msgspec import Meta, Struct
 
 from postgate.adapters.platforms.line import compose, diagnosis, events
@@ -15,7 +13,12 @@ from postgate.adapters.platforms.line.api import Api
 from postgate.adapters.platforms.line.settings import LineSettings
 from postgate.adapters.platforms.shared import calls
 from postgate.adapters.platforms.shared.downloads import Downloads
-from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED, matches
+from postgate.adapters.platforms.shared.webhooks import (
+    FORGED,
+    MALFORMED,
+    matches,
+    wait_for_webhooks,
+)
 from postgate.domain.content import Content
 from postgate.domain.errors import PostgateError, Unreachable
 from postgate.domain.inbound import FileRef
@@ -68,8 +71,7 @@ class Line:
         return Identity(bot.user_id, bot.basic_id)
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         secret = self._settings.channel_secret.get_secret_value().encode()

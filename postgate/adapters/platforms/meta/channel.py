@@ -1,20 +1,23 @@
 """A channel that receives a Meta app's webhooks."""
 
 import hmac
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl
 
-import anyio
 from msgspec import Struct
 
 from postgate.adapters.platforms.meta.graph import Graph
 from postgate.adapters.platforms.meta.settings import MetaSettings
 from postgate.adapters.platforms.shared.calls import parse
 from postgate.adapters.platforms.shared.downloads import Downloads
-from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED, matches
+from postgate.adapters.platforms.shared.webhooks import (
+    FORGED,
+    MALFORMED,
+    matches,
+    wait_for_webhooks,
+)
 from postgate.domain.inbound import Inbound
 from postgate.domain.platform import Inbox, Webhook, WebhookReply
 
@@ -40,8 +43,7 @@ class MetaChannel(ABC):
         """What concerns this account. An app is also told of its other numbers and Pages."""
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         if request.method == "GET":

@@ -1,10 +1,8 @@
 """The QQ platform. It only replies: a message that answers none would have no key."""
 
-import math
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
-import anyio
 from msgspec import Struct
 
 from postgate.adapters.platforms.qq import events, render, webhook
@@ -15,7 +13,7 @@ from postgate.adapters.platforms.shared.calls import Failed
 from postgate.adapters.platforms.shared.downloads import Downloads
 from postgate.adapters.platforms.shared.inline_files import json_with_file
 from postgate.adapters.platforms.shared.selfhosted import segment
-from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED
+from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED, wait_for_webhooks
 from postgate.domain.content import Content
 from postgate.domain.ids import digest
 from postgate.domain.inbound import FileRef
@@ -71,8 +69,7 @@ class QQ:
         return Identity(self._settings.app_id, bot.username)
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         payload = calls.parse(request.body, webhook.Payload)

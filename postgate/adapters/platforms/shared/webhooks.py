@@ -1,18 +1,26 @@
 """Checking a webhook's proof, and reading the batch that it carries."""
 
 import hmac
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import anyio
 import msgspec
 
-from postgate.domain.platform import WebhookReply
+from postgate.domain.platform import Inbox, WebhookReply
 
 T = TypeVar("T")
 
 FORGED = WebhookReply(401, b"the signature is wrong")
 MALFORMED = WebhookReply(400, b"the body is not what this platform sends")
+
+
+async def wait_for_webhooks(inbox: Inbox) -> None:
+    """All that is left of `listen`: silence says nothing about whether webhooks would come."""
+    inbox.heard(math.inf)
+    await anyio.sleep_forever()
 
 
 def matches(given: str, expected: str) -> bool:

@@ -1,16 +1,14 @@
 """The Teams platform."""
 
-import math
 from collections.abc import AsyncGenerator, Sequence
 from typing import Annotated, ClassVar
 
-import anyio
 from msgspec import Meta, Struct
 
 from postgate.adapters.http import Http
 from postgate.adapters.platforms.shared.calls import Failed, as_outcome, for_operator, parse
 from postgate.adapters.platforms.shared.jwts import NO_KEYS, Proof, Verifier
-from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED
+from postgate.adapters.platforms.shared.webhooks import FORGED, MALFORMED, wait_for_webhooks
 from postgate.adapters.platforms.teams import activities, render
 from postgate.adapters.platforms.teams.activities import Activity, Envelope
 from postgate.adapters.platforms.teams.connector import Connector
@@ -73,8 +71,7 @@ class Teams:
         return Identity(self._app_id, f"bot {self._app_id}")
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         try:

@@ -2,17 +2,16 @@
 
 import base64
 import hashlib
-import math
 from collections.abc import AsyncGenerator, Sequence
 from typing import Annotated, Any, Literal
 
-import anyio
 from pydantic import AnyHttpUrl, Field
 
 from postgate.adapters import standard_webhooks
 from postgate.adapters.html import to_html
 from postgate.adapters.platforms.shared.calls import as_outcome, for_operator
 from postgate.adapters.platforms.shared.plain import PLAIN, utf16_measure
+from postgate.adapters.platforms.shared.webhooks import wait_for_webhooks
 from postgate.adapters.platforms.webhook import inbound
 from postgate.adapters.platforms.webhook.endpoint import NAME, Endpoint
 from postgate.adapters.standard_webhooks import SigningSecret
@@ -69,8 +68,7 @@ class SignedWebhook:
         return Identity(hashlib.sha256(str(url).encode()).hexdigest()[:24], url.host or "")
 
     async def listen(self, inbox: Inbox) -> None:
-        inbox.heard(math.inf)
-        await anyio.sleep_forever()
+        await wait_for_webhooks(inbox)
 
     async def receive(self, request: Webhook, inbox: Inbox) -> WebhookReply:
         if request.method != "POST":
