@@ -23,7 +23,7 @@ async def eventually(probe, expected):
     deadline = anyio.current_time() + PATIENCE_S
     while (seen := await probe()) != expected and anyio.current_time() < deadline:
         await anyio.sleep(0.2)
-    assert seen == expected
+    assert seen == expected, f"saw {seen}, not {expected}"
 
 
 class Platforms(dict):
