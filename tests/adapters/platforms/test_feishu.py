@@ -16,7 +16,7 @@ from postgate.domain.outcomes import Accepted, NotSent, Refused, Throttled, Unkn
 from postgate.domain.platform import Destination, Webhook
 from postgate.testing.conformance import Attachment, Chat, Reply
 from postgate.testing.conformance.checks.evidence import look, lose
-from postgate.testing.conformance.proxy import HANG, Fault
+from postgate.testing.conformance.proxy import DROP_REQUEST, HANG, Fault
 from postgate.testing.conformance.stage import open_stage
 from tests.harnesses.feishu import FeishuHarness, FeishuWebhookHarness
 from tests.simulators.feishu import ADA, BOT, VERIFICATION_TOKEN
@@ -207,6 +207,19 @@ async def test_missed_messages_are_read_from_the_history_before_new_ones(stage, 
     await stage.hears("new")
     texts = [message.text for message in stage.inbox.messages[1:]]
     assert texts == [*(f"missed {number}" for number in range(60)), "new"]
+
+
+async def test_a_new_message_waits_for_a_history_that_fails_at_first(stage, sim):
+    await stage.open(Chat(1))
+    await stage.until(lambda: stage.inbox.cursor, "a cursor")
+    await stage.stop()
+    sim.say(DIRECT, "missed", push=False)
+    lost = stage.harness.proxy.inject(DROP_REQUEST, when=lambda r: "/im/v1/messages" in r.path)
+    await stage.start()
+    await stage.until(lambda: lost.hits, "catching up to fail")
+    sim.say(DIRECT, "new")
+    await stage.hears("new")
+    assert [message.text for message in stage.inbox.messages[1:]] == ["missed", "new"]
 
 
 async def test_a_threads_missed_messages_come_before_its_new_ones_too(stage, sim):

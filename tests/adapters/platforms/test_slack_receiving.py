@@ -218,6 +218,18 @@ async def test_a_new_message_does_not_overtake_what_its_chat_missed(stage, sim):
     assert texts(stage) == ["missed", "new", "newer"]
 
 
+async def test_a_new_message_waits_for_a_history_that_is_slow(stage, sim):
+    await stop(stage, sim)
+    sim.write("D0ADA", "missed")
+    listing = stage.harness.proxy.inject(HANG, when=lambda r: "users.conversations" in r.path)
+    answer(stage, "conversations.history", stage.harness.throttling(2))
+    await stage.start()
+    await stage.until(lambda: listing.hits, "catching up to begin")
+    sim.write("D0ADA", "new")
+    await stage.hears("new")
+    assert texts(stage) == ["missed", "new"]
+
+
 async def test_the_cursor_waits_for_a_throttled_catch_up_but_new_messages_do_not(stage, sim):
     await stop(stage, sim)
     cursor = stage.inbox.cursor

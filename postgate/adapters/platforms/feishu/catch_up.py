@@ -7,6 +7,7 @@ bot's direct chats, so the cursor names the chats and threads that were active l
 import logging
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -16,12 +17,14 @@ from postgate.adapters.platforms.feishu.api import Api
 from postgate.adapters.platforms.feishu.events import Events
 from postgate.adapters.platforms.feishu.messages import Item
 from postgate.adapters.platforms.shared.calls import Failed, parse
+from postgate.domain.errors import Unreachable
 from postgate.domain.inbound import Message
 from postgate.domain.platform import Inbox
 
 log = logging.getLogger(__name__)
 
 MAX_CHATS = 50
+CHAT_PATIENCE_S = 120.0
 PAGES_PER_CHAT = 4
 CLOCK_SKEW_S = 60
 MAX_AGE_S = 24 * 3600
@@ -55,18 +58,26 @@ class Position(Struct):
 
 
 async def catch_up(api: Api, events: Events, position: Position, inbox: Inbox) -> None:
-    for place, chat in reversed(position.chats.items()):
+    async def read(place: str, chat: _Chat) -> list[Message]:
+        inbox.heard(CHAT_PATIENCE_S)
         since = max(position.heard_at, chat.known_since, time.time() - MAX_AGE_S) - CLOCK_SKEW_S
         id, _, root = place.partition(" ")
+        pages = _of_thread(api, root, since) if root else _of_chat(api, id, since)
         try:
-            async for items in _of_thread(api, root, since) if root else _of_chat(api, id, since):
-                read = [await events.read(item, direct=chat.direct) for item in items]
-                if messages := [message for message in read if message]:
-                    await inbox.store(messages)
+            items = [item async for page in pages for item in page]
+            messages = [await events.read(item, direct=chat.direct) for item in items]
         except Failed as failed:
             if not failed.for_good:
-                log.warning("leaving missed messages to Feishu's redelivery: %s", failed)
-                return
+                raise Unreachable(str(failed), failed.wait_s) from None
+            return []
+        return [message for message in messages if message]
+
+    try:
+        for place, chat in reversed(position.chats.items()):
+            if messages := await inbox.insist(partial(read, place, chat)):
+                await inbox.store(messages)
+    except Unreachable as error:
+        log.warning("leaving missed messages to Feishu's redelivery: %s", error)
 
 
 async def _of_chat(api: Api, chat: str, since: float) -> AsyncIterator[list[Item]]:

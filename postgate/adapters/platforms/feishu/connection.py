@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 # Feishu's own interval is 120 s, for which a dead connection would go unnoticed.
 MAX_PING_INTERVAL_S = 30.0
-CATCH_UP_TIMEOUT_S = 20.0
 _DONE = b'{"code":200}'
 
 
@@ -59,22 +58,17 @@ class Connection:
             pinging = anyio.CancelScope()
             await handlers.start(self._ping, socket, ping, pinging)
             try:
-                await self._catch_up()
+                # New events wait in the socket meanwhile, so that each chat stays in order.
+                await catch_up(self._api, self._events, self._position, self._inbox)
                 await self._read(socket, handlers)
             finally:
                 pinging.cancel()
 
-    async def _catch_up(self) -> None:
-        """New events wait in the socket meanwhile, so that each chat stays in order."""
-        self._inbox.heard(CATCH_UP_TIMEOUT_S + 3 * self._interval_s)
-        with anyio.move_on_after(CATCH_UP_TIMEOUT_S):
-            await catch_up(self._api, self._events, self._position, self._inbox)
-
     async def _read(self, socket: Socket, handlers: Handlers) -> None:
         pieces = Reassembly()
         while True:
-            data = await socket.receive(2 * self._interval_s)
             self._inbox.heard(3 * self._interval_s)
+            data = await socket.receive(2 * self._interval_s)
             if isinstance(data, bytes):
                 await self._dispatch(data, pieces, socket, handlers)
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import anyio
 from msgspec import Struct
@@ -27,7 +27,9 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 MAX_BACKLOG_S = 24 * 3600
-HISTORY_WAIT_S = 2.0  # Slack wants its acknowledgement within 3 s
+# Slack wants its acknowledgement within 3 s. A late one costs a repeat, which is recognised.
+HISTORY_WAIT_S = 20.0
+SHORT_WAIT_S = 2.0  # new messages do not wait for history that is throttled for longer
 # Each has its own scope, and one that is missing would fail a call for all four.
 _KINDS = ("im", "mpim", "private_channel", "public_channel")
 
@@ -49,6 +51,7 @@ class Intake:
         self._since: float | None = None  # while catching up: from when
         self._read: set[str] = set()  # the chats that new messages need not wait for
         self._throttled_until = 0.0
+        self._waiting: WeakSet[anyio.CancelScope] = WeakSet()  # new messages, for history
         self._in_order: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     async def take(self, payload: Any, inbox: Inbox) -> dict[str, str] | None:
@@ -83,6 +86,7 @@ class Intake:
                 return []
             self._read.add(chat)
             with in_time, suppress(Failed, Unreachable):
+                self._waiting.add(in_time)
                 missed = self._missed(inbox, chat, self._since)
                 return self._items(chat, [each async for each in missed])
             return []
@@ -157,7 +161,10 @@ class Intake:
             except Failed as failed:
                 if failed.for_good:
                     raise
-                self._throttled_until = max(self._throttled_until, time.monotonic() + failed.wait_s)
+                if failed.wait_s > SHORT_WAIT_S:
+                    self._throttled_until = time.monotonic() + failed.wait_s
+                    for waiting in self._waiting:
+                        waiting.cancel()
                 raise Unreachable(str(failed), failed.wait_s) from None
 
         return await inbox.insist(once)
