@@ -133,7 +133,12 @@ def _create_tables() -> None:
         ["at"],
         unique=False,
         schema="postgate",
-        postgresql_where="type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', 'DoubtSettled', 'ChannelPaused', 'ChannelResumed', 'ProjectionsRebuilt', 'ContentErased', 'ErasureFinished') AND data ? 'by'",
+        postgresql_where=(
+            "type IN ('PostRetried', 'PostPaused', 'PostResumed', 'PostEnded', "
+            "'DoubtSettled', 'ChannelPaused', 'ChannelResumed', "
+            "'ProjectionsRebuilt', 'ContentErased', 'ErasureFinished') AND data ? "
+            "'by'"
+        ),
     )
     op.create_index(
         "events_by_subject",
