@@ -33,9 +33,9 @@ class LedgerPeer(Peer):
 
 
 @contextmanager
-def ledger_peer():
+def ledger_peer(kind=LedgerPeer):
     with tempfile.TemporaryDirectory() as folder:
-        yield LedgerPeer(Path(folder))
+        yield kind(Path(folder))
 
 
 async def _once(condition):

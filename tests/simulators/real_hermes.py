@@ -22,7 +22,7 @@ from postgate.adapters.agents.acp.process import WARDEN
 from tests.peers import peer_environment
 from tests.simulators.hermes import API_KEY
 from tests.simulators.isolated import can_isolate, exported, imported, isolated
-from tests.simulators.ledger_peer import ledger_peer
+from tests.simulators.ledger_peer import LedgerPeer, ledger_peer
 from tests.simulators.model import Finish, Http, Model, Pause, Raw, chunk, error_body
 
 REQUIREMENTS = ("hermes-agent[acp]==0.19.0", "aiohttp==3.14.5")
@@ -31,15 +31,26 @@ API_PORT = 8642
 PROGRAMS = ("bash", "cat", "chmod", "env", "grep", "mktemp", "mv", "rm", "sh")
 
 
+class HermesPeer(LedgerPeer):
+    """Its own log says when a turn was cancelled: a stopped Hermes may go on reading its model."""
+
+    def reset(self):
+        super().reset()
+        self._earlier = len(self._interruptions())
+
+    def seen(self, name):
+        return self._interruptions()[self._earlier :] if name == "cancelled" else super().seen(name)
+
+    def _interruptions(self):
+        log = self.folder / "hermes/logs/agent.log"
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        return [line for line in lines if "Turn ended: reason=interrupted" in line]
+
+
 class Brain(Model):
     def __init__(self, peer):
         super().__init__(self._think)
         self.peer = peer
-
-    def hung_up(self, call):
-        super().hung_up(call)
-        if call.disconnected:
-            self.peer.note("cancelled")
 
     async def _think(self, call):
         messages = call.body["messages"]
@@ -113,7 +124,7 @@ async def _installed(*arguments, approval_timeout_s=60, serves=()):
     if not can_isolate():
         pytest.skip("Hermes may run only in a network namespace, and `unshare` cannot make one")
     python = await anyio.to_thread.run_sync(peer_environment, "hermes", *REQUIREMENTS)
-    with ledger_peer() as peer:
+    with ledger_peer(HermesPeer) as peer:
         folder = peer.folder
         for name in ("bin", "hermes", "work"):
             (folder / name).mkdir()

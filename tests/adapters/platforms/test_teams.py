@@ -18,6 +18,7 @@ from tests.simulators import teams
 from tests.simulators.sdk_clients import sdk_client
 
 DIRECT = "a:1chat1"
+SDK = " ".join(f"microsoft-teams-{part}==2.1.1" for part in ("apps", "api", "cards", "common"))
 HELLO = Content("hello")
 
 
@@ -155,7 +156,7 @@ async def test_microsofts_sdk_agrees_with_the_simulator_and_the_adapter(stage):
     proof = headers["authorization"].split()[1]
     script = Path(teams.__file__).with_name("teams_sdk.py")
     arguments = sim.url, teams.APP_ID, sim.tokens[-1], proof, body, json.dumps(sent)
-    async with sdk_client("microsoft-teams-apps==2.1.1", script, *arguments) as told:
+    async with sdk_client(SDK, script, *arguments) as told:
         assert await told() == {
             "audience": teams.APP_ID,
             "mentioned": True,
