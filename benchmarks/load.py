@@ -23,11 +23,19 @@ def streaming(rig, chats=2000):
     channels = paced_bots(rig.sink, chats)
     with rig.postgate(channels=channels) as running:
         hooks = [f"{running.addresses[0]}/hooks/{name}" for name in channels]
-        seen = rig.sink.run(chats, chats=chats, hooks=hooks, ramp_s=20, tokens=900, slot_s=1)
+        rig.sink.start(chats, chats=chats, hooks=hooks, ramp_s=20, tokens=900, slot_s=1)
+        acks, until = [], time.monotonic() + 50
+        # From here, since the sink is too busy to keep time.
+        while (began := time.monotonic()) < until:
+            number = len(acks)
+            post(hooks[number % len(hooks)], update(1, PROBER + number, "/whoami"), HOOK_HEADERS)
+            acks.append(time.monotonic() - began)
+            time.sleep(0.1)
+        seen = rig.sink.complete()
         assert seen["most_streams"] == chats, f"only {seen['most_streams']} streamed at once"
         return {
             "last_ms": 1000 * max(seen["latencies"]),
-            "ack_ms": 1000 * percentile(seen["acks"], 99),
+            "ack_ms": 1000 * percentile(acks, 99),
             "memory_mb": running.memory_mb(),
         }
 

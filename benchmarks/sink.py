@@ -60,13 +60,13 @@ class Job:
         self.deltas = b"".join(delta(f"{word} ") for word in self.answer.split(" ")) + delta(END)
         self.asked = self.arrived = self.faults = self.streams = self.most_streams = 0
         self.next_number = Counter()
-        self.latencies, self.acks = [], []
+        self.latencies = []
         self.last_token_at, self.free_at = {}, {}
         self.began_at = self.last_at = time.monotonic()
         self.done = asyncio.Event()
 
     def result(self):
-        names = ("arrived", "faults", "began_at", "last_at", "latencies", "acks", "most_streams")
+        names = ("arrived", "faults", "began_at", "last_at", "latencies", "most_streams")
         return {name: getattr(self, name) for name in names}
 
 
@@ -120,20 +120,18 @@ class Sink:
         job.asked += 1
         asked = update(next(self.ids), chat, f"{job.next_number[chat]} {time.monotonic():.6f}")
         if job.hooks:
-            calling = self.call_hook(job, job.hooks[chat % len(job.hooks)], asked)
+            calling = self.call_hook(job.hooks[chat % len(job.hooks)], asked)
             self.tasks.add(task := asyncio.create_task(calling))
             task.add_done_callback(self.tasks.discard)
         else:
             self.updates[bot := 1 + chat % job.bots].append(asked)
             self.pushed[bot].set()
 
-    async def call_hook(self, job, url, asked):
-        began = time.monotonic()
+    async def call_hook(self, url, asked):
         for _ in range(HOOK_TRIES):
             async with self.session.post(url, json=asked, headers=HOOK_HEADERS) as reply:
                 if reply.status == 200:
                     break
-        job.acks.append(time.monotonic() - began)
 
     async def get_updates(self, bot, body):
         updates, pushed = self.updates[bot], self.pushed[bot]

@@ -31,7 +31,7 @@ from postgate.store.wakeups import Queue, Wakeups
 
 log = logging.getLogger(__name__)
 
-FLUSH_TICK_S = 0.025
+FLUSH_TICK_S, FLUSH_CHECKS_PER_S = 0.025, 20_000
 MAX_INVITED = 256
 OVER_LIMIT_RECHECK_S = 0.5
 QUEUED_NOTICE_S = 600.0
@@ -225,6 +225,6 @@ class Runner:
         while True:
             while not self._unflushed:
                 await self._flush_wanted.wait()
-            await anyio.sleep(FLUSH_TICK_S)
+            await anyio.sleep(max(FLUSH_TICK_S, len(self._unflushed) / FLUSH_CHECKS_PER_S))
             now = anyio.current_time()
             self._unflushed = {reply for reply in self._unflushed if not reply.flush_if_due(now)}

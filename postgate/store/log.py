@@ -27,7 +27,7 @@ from postgate.store.writing import Commit, Committed
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-MAX_BATCH = 256
+MAX_BATCH = 64  # larger ones save little, and hold up the event loop for longer
 MAX_BATCHES = 4
 SLOW_BATCH_S = 0.05  # the next batch waits this long for the last, so that it can grow
 CACHED_CHATS = 10_000

@@ -42,8 +42,8 @@ class HermesPeer(LedgerPeer):
         return self._interruptions()[self._earlier :] if name == "cancelled" else super().seen(name)
 
     def _interruptions(self):
-        log = self.folder / "hermes/logs/agent.log"
-        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        logs = [self.folder / "hermes/logs/agent.log", self.folder / "stderr"]
+        lines = "".join(log.read_text(errors="replace") for log in logs if log.exists()).split("\n")
         return [line for line in lines if "Turn ended: reason=interrupted" in line]
 
 
@@ -148,6 +148,8 @@ async def _installed(*arguments, approval_timeout_s=60, serves=()):
 async def real_hermes_acp():
     async with _installed("acp") as (peer, command, environment):
         cwd = str(peer.folder / "work")
+        # In this mode it logs to standard error only.
+        command = [shutil.which("sh"), "-c", 'exec "$@" 2>>"$HOME/stderr"', "sh", *command]
         peer.settings = {"kind": "acp", "command": command, "cwd": cwd, "env": environment}
         yield peer
 
