@@ -10,7 +10,7 @@ from benchmarks.sink import HOOK_HEADERS, update
 
 CHATS_PER_BOT = 100  # Telegram lets one bot make 30 calls a second
 PROBES = 100
-PROBER = 7  # the chat and sender whom the probe agent answers
+PROBER = 1000  # the first of the chats that this process asks in
 
 
 def paced_bots(sink, chats, **more):

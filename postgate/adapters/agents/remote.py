@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import httpx
 from pydantic import AfterValidator, SecretStr, StringConstraints
 
-from postgate.adapters.agents.sse import Event, read_events
+from postgate.adapters.agents.sse import Event, Merge, read_events
 from postgate.adapters.http import NEVER_SENT, Http, read_body
 from postgate.domain.agent import AgentFailed, AgentInterrupted, BadGateway
 from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
@@ -94,12 +94,12 @@ class Remote:
 
     @asynccontextmanager
     async def stream(
-        self, method: str, path: str = "", **options: Any
+        self, method: str, path: str = "", *, merge: Merge = iter, **options: Any
     ) -> AsyncIterator[AsyncIterator[Event]]:
         """Yield the reply's events. A plain JSON reply is one event."""
         async with (
             self.open(method, path, **options) as response,
-            aclosing(read_events(response)) as events,
+            aclosing(read_events(response, merge)) as events,
         ):
             if response.headers.get("content-type", "").startswith("text/html"):
                 raise AgentFailed(f"{self.address} answered with a web page; check base_url")

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any, NamedTuple
 
 import httpx
@@ -97,10 +97,14 @@ class Parser:
         return Event(name.decode(errors="replace"), data) if data else None
 
 
-async def read_events(response: httpx.Response) -> AsyncGenerator[Event]:
+Merge = Callable[[list[Event]], Iterable[Event]]
+
+
+async def read_events(response: httpx.Response, merge: Merge = iter) -> AsyncGenerator[Event]:
+    """`merge` may make fewer of the events that arrived together."""
     parser = Parser()
     async for chunk in response.aiter_raw():
-        for event in parser.feed(chunk):
+        for event in merge(parser.feed(chunk)):
             yield event
     for event in parser.finish():
         yield event

@@ -5,6 +5,7 @@ from typing import Any
 from postgate.adapters.agents.openai.answer import CUT_OFF, Answer, failure, payload, read_to_end
 from postgate.adapters.agents.openai.messages import as_messages, session_key
 from postgate.adapters.agents.openai.settings import OpenAISettings
+from postgate.adapters.agents.openai.words import WORDS, merge_words
 from postgate.adapters.agents.remote import Remote
 from postgate.adapters.agents.sse import Event
 from postgate.domain.agent import AgentFailed, Reply, Request
@@ -24,7 +25,8 @@ async def run_chat(
         body["user"] = headers["x-hermes-session-id"] = session_key(request.conversation)
         headers["x-hermes-session-key"] = session_key(request.channel, request.chat, request.thread)
     completion = _Completion(remote, Answer(reply))
-    async with remote.stream("POST", "/chat/completions", json=body, headers=headers) as events:
+    options = {"json": body, "headers": headers}
+    async with remote.stream("POST", "/chat/completions", merge=merge_words, **options) as events:
         await read_to_end(events, completion.take)
     completion.finish()
 
@@ -42,7 +44,9 @@ class _Completion:
         self._done = False
 
     async def take(self, event: Event) -> bool:
-        if self._done or event.data.startswith("[DONE]"):
+        if event.name == WORDS and not self._done:
+            self._answer.write(event.data)
+        elif self._done or event.data.startswith("[DONE]"):
             self._done = True
         elif event.name == "hermes.tool.progress":
             self._take_progress(event.json())
