@@ -88,7 +88,9 @@ class GoogleChatSimulator(HookedSimulator):
             "https://oauth2.googleapis.com/token",
         )
         try:
-            claims = jwt.decode(form["assertion"], key, ["RS256"], audience=audience)
+            claims = jwt.decode(
+                form["assertion"], jwt.Key.load(key, "RS256"), ["RS256"], audience=audience
+            )
         except jwt.PyJWTError:
             said = {"error": "invalid_grant", "error_description": "Invalid JWT Signature."}
             raise ApiError(400, said) from None

@@ -28,9 +28,10 @@ class Signer:
         """A claim that is changed to None is left out."""
         now = int(time.time())
         claims = {"iat": now, "nbf": now, "exp": now + 3600} | self.claims | changes
+        secret = key or private_key(self.key_id)
         token = jwt.encode(
             {name: value for name, value in claims.items() if value is not None},
-            None if algorithm == "none" else key or private_key(self.key_id),
+            None if algorithm == "none" else jwt.Key.load(secret, algorithm),
             algorithm,
             {"kid": key_id or self.key_id},
         )

@@ -62,7 +62,7 @@ class Api(BearerApi):
             "exp": now + 3600,
         }
         try:
-            assertion = jwt.encode(claims, self.account.private_key, "RS256")
+            assertion = jwt.encode(claims, jwt.Key.load(self.account.private_key, "RS256"), "RS256")
         except (jwt.PyJWTError, ValueError, TypeError):
             raise Misconfigured("the service account's private_key is not an RSA key") from None
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
