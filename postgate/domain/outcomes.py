@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+HANDLE = " | "
+
 
 class _Outcome(Struct, frozen=True, omit_defaults=True, tag_field="is"):
     pass
@@ -16,6 +18,11 @@ class Accepted(_Outcome, frozen=True, tag="accepted"):
     """The platform has it. An edit that changed nothing counts."""
 
     message_id: str = ""  # set by a create
+
+
+def identity_of(message_id: str) -> str:
+    """After HANDLE an id may carry what only one reply tells, such as a key for deleting it."""
+    return message_id.partition(HANDLE)[0]
 
 
 class NotSent(_Outcome, frozen=True, tag="not_sent"):

@@ -10,7 +10,15 @@ from postgate.domain.chat import Chat, Key
 from postgate.domain.ids import post_of_key
 from postgate.domain.inbound import Receipt
 from postgate.domain.means import Means
-from postgate.domain.outcomes import Accepted, Looked, NotSent, Result, Throttled, Unknown
+from postgate.domain.outcomes import (
+    Accepted,
+    Looked,
+    NotSent,
+    Result,
+    Throttled,
+    Unknown,
+    identity_of,
+)
 from postgate.domain.post import Post
 
 
@@ -26,15 +34,15 @@ def report(chat: Chat, attempt: e.AttemptStarted, result: Result, means: Means) 
     late = post.attempt is None or post.attempt.number != attempt.number
     fresh = True
     if isinstance(result, Accepted) and attempt.action in ("create", "placeholder"):
-        fresh = chat.claim(Key("sent", result.message_id))
+        fresh = chat.claim(_sent(result.message_id))
         chat.lane = replace(chat.lane, created_at=chat.now)
     elif isinstance(result, Looked):
         # A message that belongs to another post is never adopted or deleted.
-        claimed = (id for id in result.copies if chat.claim(Key("sent", id)))
+        claimed = (id for id in result.copies if chat.claim(_sent(id)))
         # After a restore, a second copy may be that of a post which the log has lost.
         most = 0 if late else None if post.unrecorded_since is None else 1
         copies = tuple(islice(claimed, most))
-        litter = tuple(id for id in result.litter if chat.claim(Key("sent", id)))
+        litter = tuple(id for id in result.litter if chat.claim(_sent(id)))
         result = replace(result, copies=copies, litter=litter)
     if late:
         chat.record(e.LateReportNoted(post.id, attempt, result, fresh))
@@ -46,7 +54,7 @@ def report(chat: Chat, attempt: e.AttemptStarted, result: Result, means: Means) 
 
 def note_receipt(chat: Chat, receipt: Receipt) -> None:
     """Receipts come in any order, and may overtake the reply to the create itself."""
-    sent = Key("sent", receipt.message_id)
+    sent = _sent(receipt.message_id)
     known = chat.claimant(sent)
     if known and receipt.status == "sent":
         return
@@ -97,3 +105,7 @@ def _must_back_off(post: Post, result: Result) -> bool:
         case Throttled():
             return result.wait_s <= 0
     return isinstance(result, NotSent)
+
+
+def _sent(message_id: str) -> Key:
+    return Key("sent", identity_of(message_id))

@@ -3,6 +3,8 @@
 import time
 from typing import NamedTuple
 
+from postgate.domain.outcomes import HANDLE
+
 # A robot reaches a colleague by their user id, and a group by its conversation id.
 USER = "user:"
 # Someone from another organisation has no user id, and is reached by session webhook alone.
@@ -21,10 +23,10 @@ class MessageId(NamedTuple):
 
     @classmethod
     def of(cls, message_id: str) -> "MessageId":
-        return cls(*message_id.split(" ", 1))
+        return cls(*message_id.split(HANDLE, 1))
 
     def __str__(self) -> str:
-        return f"{self.name} {self.recall_key}".strip()
+        return HANDLE.join(filter(None, self))
 
 
 class Session(NamedTuple):

@@ -7,7 +7,7 @@ import msgspec
 
 from postgate.domain.content import PLACEHOLDER, Content, Span
 from postgate.domain.inbound import Receipt
-from postgate.domain.outcomes import Accepted, Looked, Unknown
+from postgate.domain.outcomes import Accepted, Looked, Unknown, identity_of
 from postgate.domain.platform import CanDelete, Destination, Search
 from postgate.testing.conformance.checks.needs import check
 from postgate.testing.conformance.harness import Attachment, Fault
@@ -130,3 +130,16 @@ async def a_receipt_brings_back_the_key_of_a_create_that_landed(stage: Stage) ->
 async def a_receipt_names_the_message_as_its_create_did(stage: Stage) -> None:
     posted = await stage.post(await stage.open(stage.chat()), ANSWER)
     await stage.gets(Receipt, lambda receipt: receipt.message_id == posted, "the receipt")
+
+
+@check("find")
+async def a_search_names_a_message_as_its_create_did(stage: Stage) -> None:
+    """Otherwise a reply that is only late would look like a second copy, to be deleted."""
+    to = await stage.open(stage.chat())
+    search = Search(
+        to=to, key=new_key(), content=ANSWER, began_at=time.time(), sightings=stage.sightings()
+    )
+    outcome = await stage.create(to, ANSWER, search.key)
+    assert isinstance(outcome, Accepted)
+    copies = (await look(stage, search)).copies
+    assert [identity_of(copy) for copy in copies] == [identity_of(outcome.message_id)]
