@@ -1,9 +1,13 @@
 """A send whose reply is lost, on a platform with neither idempotency keys nor history."""
 
 import anyio
+import msgspec
 import pytest
 
+from postgate.domain import reports
 from postgate.domain.content import PLACEHOLDER
+from postgate.domain.events import AttemptStarted
+from postgate.domain.outcomes import HANDLE, Accepted
 from tests.simulators.model import Pause, Wait
 from tests.simulators.telegram import BASIC_GROUP, SUPERGROUP, Drop, Hang, Refuse, ServerError
 from tests.stage import until
@@ -59,6 +63,24 @@ async def test_it_holds_in_every_kind_of_chat_streamed_or_not(stage, place, stre
     await stage.delivered()
     await stage.shows(chat, "Opening words. " * 8 + ANSWER, thread=thread)
     assert len([m for m in stage.telegram.ever_shown(chat) if "Opening" in m.text]) == 1
+
+
+async def test_a_late_reply_that_adds_to_the_id_does_not_make_the_answer_a_stray(stage):
+    gateway = await stage.start()
+    stage.model.next(ANSWER)
+    stage.telegram.fail(Drop(write="applied"))
+    ask(stage, 101)
+    await stage.delivered()
+    started = "SELECT data FROM postgate.events WHERE type = 'AttemptStarted' ORDER BY seq"
+    lost = msgspec.convert(stage.sql(started)[0].data, AttemptStarted)
+    reply = Accepted(f"{stage.posts()[0].message_ids[0]}{HANDLE}a key for deleting it")
+
+    def hear_late(chat):
+        reports.report(chat, lost, reply, channel.means)
+        return chat.post(lost.post).litter
+
+    channel = gateway.channels["tg"]
+    assert reply.message_id not in await gateway.log.change(channel.ref("101"), hear_late)
 
 
 async def test_a_write_that_lands_after_the_fence_is_swept_away(stage):
