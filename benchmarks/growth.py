@@ -7,6 +7,7 @@ import anyio
 import psycopg
 
 from benchmarks import posts, stored_turns
+from benchmarks.rig import MB
 from benchmarks.sink import THROTTLED_CHAT
 from benchmarks.turns import idle_latency_ms, turns_per_second
 from tests.postgres import query
@@ -30,7 +31,10 @@ def stored(rig, turns):
 def turns_beside_stored(rig, url):
     """µs for each turn."""
     with rig.gateway(url) as (process, _):
-        return 1e6 / turns_per_second(rig.sink), process.memory_info().rss / 2**20
+        figures = 1e6 / turns_per_second(rig.sink), process.memory_info().rss / MB
+        process.terminate()  # so that the next run has nothing to recover
+        process.wait(40)
+        return figures
 
 
 def waiting_posts(rig, count, *, throttled):

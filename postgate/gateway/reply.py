@@ -70,7 +70,7 @@ class TurnReply:
 
     def write(self, text: str) -> None:
         if not self.flooded:
-            self.draft.write(text)
+            self.draft.write(text[: self._seat.settings.max_output_chars + 1 - self.draft.size])
             self._grown()
 
     def rewrite(self, text: str) -> None:
