@@ -3,6 +3,7 @@
 from postgate.domain.events import Body, SessionRemembered
 from postgate.projections.rebuild import rebuild
 from postgate.store.tables import metadata
+from tests.stage import until
 
 
 def stored(stage):
@@ -24,10 +25,10 @@ async def rebuilds_identically(stage, log):
 
 
 async def exchange(stage, chat, question, *script, **details):
-    count = sum(turn.delivered for turn in stage.turns())
+    earlier = {turn.id for turn in stage.turns()}
     stage.model.next(*script)
     message = stage.telegram.say(chat, question, **details)
-    await stage.delivered(count + 1)
+    await until(lambda: any(turn.delivered and turn.id not in earlier for turn in stage.turns()))
     return message
 
 

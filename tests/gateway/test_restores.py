@@ -307,8 +307,7 @@ async def carries_on(own, before):
     await own.shows(ADA, "Booked.")
     assert restores_noticed(own) == 0
     await exchange(own, ADA, "Still there?", "Yes.")
-    [asked] = (call for call in own.model.calls if call.text == "Still there?")
-    assert "Booked." in str(asked.body)
+    assert "Booked." in str(own.model.calls[-1].body)
 
 
 async def test_moving_to_an_external_server_as_an_ordinary_role(own, postgate, empty_database_url):
