@@ -95,7 +95,8 @@ def neighbour(rig, **limits):
         }
 
         def latencies_ms():
-            return [1000 * each for each in quiet.run(50, chats=1, gap_s=0.025)["latencies"]]
+            seen = quiet.run(50, chats=1, first_bot=2, gap_s=0.025)
+            return [1000 * each for each in seen["latencies"]]
 
         with rig.postgate(**settings):
             alone = latencies_ms()

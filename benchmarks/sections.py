@@ -53,23 +53,23 @@ def busy(table, rig):
         with rig.database() as (url, _):
             return anyio.run(rpc.measure, url)
 
-    streams, control, flood, limited, called = table.measure(
-        streams=partial(load.streaming, rig),
-        control=partial(load.control, rig),
-        flood=partial(load.neighbour, rig),
-        limited=partial(load.neighbour, rig, concurrent_turns=20),
-        calls=calls,
-    ).values()
+    floods = table.measure(
+        free=partial(load.neighbour, rig), held=partial(load.neighbour, rig, concurrent_turns=20)
+    )
+    for work, name in (("with no limits", "free"), ("held to 20 turns at once", "held")):
+        work = f"A turn beside a flooding tenant {work}, p50 ms"
+        table.beside(work, floods[name]["beside"], {"alone": floods[name]["alone"]})
+    [control] = table.measure(control=partial(load.control, rig)).values()
+    for name in ("stop", "approve"):
+        table.alone(f"`/{name}` across replicas, 500 streams, p99 ms", control[name], under=250)
+    [called] = table.measure(calls=calls).values()
+    for name in ("terminal.resize", "session.interrupt", "approval.respond"):
+        table.alone(f"`{name}` behind 40 slow calls, p50 ms", called[f"{name} p50 ms"], under=20)
+        table.alone(f"`{name}` behind 40 slow calls, p99 ms", called[f"{name} p99 ms"], under=20)
+    [streams] = table.measure(streams=partial(load.streaming, rig)).values()
     table.alone("2,000 streams: slowest final answer, ms", streams["last_ms"], under=1000)
     table.alone("2,000 streams: webhook reply, p99 ms", streams["ack_ms"], under=100)
     table.alone("2,000 streams: memory, MB", streams["memory_mb"])
-    for name in ("stop", "approve"):
-        table.alone(f"`/{name}` across replicas, 500 streams, p99 ms", control[name], under=250)
-    for name in ("terminal.resize", "session.interrupt", "approval.respond"):
-        table.alone(f"`{name}` behind 40 slow calls, p99 ms", called[f"{name} p99 ms"], under=20)
-    for work, figures in (("with no limits", flood), ("held to 20 turns at once", limited)):
-        work = f"A turn beside a flooding tenant {work}, p50 ms"
-        table.beside(work, figures["beside"], {"alone": figures["alone"]})
 
 
 def layouts(table, rig):

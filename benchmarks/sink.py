@@ -48,6 +48,7 @@ class Job:
     total: int  # messages that must arrive
     chats: int = 0  # if any, the sink asks in each, and again after every answer
     bots: int = 1
+    first_bot: int = 1
     hooks: tuple[str, ...] = ()  # one for each bot; without them it is polled
     ramp_s: float = 0  # over which the first questions are spread
     gap_s: float = 0  # between an answer and the next question
@@ -124,7 +125,7 @@ class Sink:
             self.tasks.add(task := asyncio.create_task(calling))
             task.add_done_callback(self.tasks.discard)
         else:
-            self.updates[bot := 1 + chat % job.bots].append(asked)
+            self.updates[bot := job.first_bot + chat % job.bots].append(asked)
             self.pushed[bot].set()
 
     async def call_hook(self, url, asked):
