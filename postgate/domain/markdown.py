@@ -12,7 +12,7 @@ _PLAIN = re.compile(rf"(?:{_LINE}(?:\n\n?{_LINE})*+)?")
 _INLINE_MARK = r"[`*_~\[\]<&|#]"
 _MARK = rf"(?<!:){_INLINE_MARK}|^[>+=:-]|^\d+[.)]"
 # Written as entities: space that Markdown would trim, and whatever would read as a Windows path.
-_FRAGILE = rf"(?<!\S)\n|\n(?!\S)|^[ \t]|[ \t]$|[\r\\]|{_INLINE_MARK}"
+_FRAGILE = rf"(?<!\S)\n|\n(?!\S)|^[ \t\v\f]|[ \t\v\f]$|[\r\\]|{_INLINE_MARK}"
 _NEEDS_ESCAPE = re.compile(f"(?P<mark>{_MARK})|{_FRAGILE}", re.MULTILINE)
 
 
@@ -40,12 +40,10 @@ def with_note(source: str, note: str) -> str:
     if not source:
         return f"_{words}_"
     if "```" in source or "~~~" in source:
-        from postgate.domain.markdown_dialect import read_blocks
+        from postgate.domain.markdown_dialect import open_fence
 
-        # A new paragraph ends every block, except a fence that is in no list or quote.
-        last = read_blocks(_normalised(source) + "\n\nnote")[-1]
-        if last.type == "fence":
-            source += f"\n{last.markup}"
+        if fence := open_fence(_normalised(source)):
+            source += f"\n{fence}"
     return f"{source}\n\n_{words}_"
 
 

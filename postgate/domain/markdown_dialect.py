@@ -1,160 +1,157 @@
-"""markdown-it, adjusted wherever CommonMark would drop something that the agent wrote.
+"""pulldown-cmark, shielded wherever CommonMark would drop something that the agent wrote.
 
 Raw HTML and link reference definitions are not syntax here, so they stay as text. That also
 means that the end of a streamed answer never changes how its beginning reads.
+
+Each pattern begins with the mark that it is about and looks behind from there, because `re` finds
+a leading literal many times faster than anything else.
 """
 
 import re
-from urllib.parse import unquote
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from string import punctuation
+from typing import Any
+from unicodedata import category
 
-from markdown_it import MarkdownIt, rules_block
-from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline, emphasis
-from markdown_it.token import Token
+from pyromark import Markdown, Options, event
 
-_MAX_LEVEL = 20  # a quote takes one level, a list two
-_MAX_LAZY_LINES = 200
-_MAX_ADDRESS = 2048
-_MAX_PATH = 260
+from postgate.domain.markdown_stand_ins import (
+    AS_LETTER,
+    AS_PUNCTUATION,
+    BORDER,
+    hidden,
+    restored,
+    stand_in,
+    without_signs,
+)
 
-_ADDRESS = re.compile(r"https?://(?:[^/?#]*@)?(?P<host>[^/?#:@]+)|mailto:.", re.IGNORECASE)
-_MENTION_HOST = re.compile(r"(?:^|\.)matrix\.to\b", re.IGNORECASE)
-_CELL_BORDER = re.compile(r"(?<!\\)\|")
-_DUNDER = re.compile(r"__[a-z][a-z0-9_]{0,60}__(?!\w)")
-_PATH_START = re.compile(r"(?<=\b[A-Za-z]:)\\(?!\\)|(?<!\S)\\\\(?=[\w.-]{1,63}\\\w)")
-_PATH_STEP = re.compile(r"(?<!\\)\\[^\W_]|\b[A-Za-z]:\\[^\\]")
+# What the parser found, such as {"Text": "a"} or "Rule", and between which bytes of the source.
+Event = tuple[Any, event.Range]
+
+PIPE_IN_PATTERN = stand_in("\\|")
+
+_PARSER = Markdown(options=Options.ENABLE_TABLES | Options.ENABLE_STRIKETHROUGH)
+_BACKSLASH = stand_in("\\")
+
+_NOT_SYNTAX = {
+    "<": re.compile(r"<(?!(?i:https?://|mailto:)|[\w.+-]++@[\w.-]++>)"),  # HTML
+    "]:": re.compile(r":(?<=\]:)"),  # a reference definition
+    "~": re.compile(r"~(?<!~~)(?!~)"),  # ~5 to ~6
+    "__": re.compile(r"__(?<!___)[a-z][a-z0-9_]{0,60}__(?!\w)"),  # __init__
+}
+_BACKSLASHES = re.compile(
+    r"""\\(?:
+      (?P<path>                                 # or a pattern: the rest of its word is literal
+        (?: (?<!\\\\) (?=[^\W_])                # \d+\.\d+
+          | (?<=\b[A-Za-z]:\\) (?!\\)           # C:\_old
+          | (?<!\S\\) \\ (?=[\w.-]{1,63}\\\w)   # \\server\share
+        ) [^ \n]*+ )
+    | (?P<escaped>[*_~])
+    | \\
+    )""",
+    re.VERBOSE,
+)
+_CJK = re.compile("[\u2e80-\ud7ff\uff00-\uffef]")
+# The runs of marks that CommonMark may misread. Those next to a space are mostly not among them.
+_DOUBTFUL_RUNS = {
+    "*": re.compile(r"\*(?:(?<=[^\s*]\*)\**+(?=\S)|(?<!\*\*)(?=[),]))"),
+    "_": re.compile(r"_(?<=[^\w\s]_)_*+(?=\S)"),
+}
 # Stars and underscores that belong to a formula, a glob or a pattern.
 _OPERATOR = re.compile(
-    r"""
+    rf"""
       (?<=[A-Za-z0-9)\]\\]) [*_]            # 2*3, x**2, (a)*b
+    | (?<={_BACKSLASH}) [*_]                # C:\path\*
     | (?<=[/.=]) (?:\*(?!\*) | _)           # src/*.py, .*foo, /_static
     | (?<=/) \*\*/                          # src/**/test
     | \*[),] | (?<=")\*" | (?<=')\*'        # count(*), "*"
     """,
     re.VERBOSE,
 )
-_CJK = re.compile("[\u2e80-\ud7ff\uff00-\uffef]")
+# From the ruler of a table with many columns to the next empty line.
+_WIDE_TABLE = re.compile(r"\|(?:[-: \t]++\|){5}[^\n]*+(?:\n[^\n]++)*+")
+# The parser sees a table right below text only if it has a left border.
+_OPEN_HEADER = re.compile(r"\n[ >]*+(?=(?:\*\*|`)?(?!\d+[.)])\w.*+\n[ >|]*+:?-++:? *+\|)")
+# A tab there would keep the fence from closing.
+_SPACE_AFTER_FENCE = re.compile(r"(```|~~~)[ \t]++$", re.MULTILINE)
+_FENCE = re.compile(rb"(`{3,}|~{3,})(.*)")
 
 
-class _Dialect(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        """A link that fails stays as written. Matrix clients show matrix.to links as mentions."""
-        address = _ADDRESS.match(url) if len(url) <= _MAX_ADDRESS else None
-        return address is not None and not _MENTION_HOST.search(unquote(address["host"] or ""))
-
-    def normalizeLinkText(self, link: str) -> str:
-        return link
-
-
-def read_blocks(source: str) -> list[Token]:
-    """Block tokens, their inline content still unread. A table is one token, with `meta`."""
-    tokens: list[Token] = []
-    _PARSER.block.parse(source, _PARSER, {"lazy_lines": 0}, tokens)
-    return tokens
-
-
-def read_inline(source: str) -> list[Token]:
-    return _PARSER.inline.parse(source, _PARSER, {}, [])
+def shielded(source: str) -> bytes:
+    """The source with stand-ins for what is not syntax, in the bytes that events count."""
+    source = _BACKSLASHES.sub(_shielded_backslashes, without_signs(source))
+    for mark, pattern in _NOT_SYNTAX.items():
+        if mark in source:
+            source = pattern.sub(hidden, source)
+    for mark, pattern in _DOUBTFUL_RUNS.items():
+        if mark in source:
+            source = pattern.sub(_shielded_run, source)
+    if "\t" in source:
+        source = _SPACE_AFTER_FENCE.sub(r"\1", source)
+    if "|" in source:
+        source = _OPEN_HEADER.sub(rf"\g<0>{BORDER}", _WIDE_TABLE.sub(_shielded_table, source))
+    return source.encode()
 
 
-def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Read further nesting as text, before markdown-it reaches its limit and discards it."""
-    return state.level >= _MAX_LEVEL and rules_block.paragraph(state, start, end, silent)
+def read(source: bytes) -> Iterator[Event]:
+    return _PARSER.events_with_range(source.decode(), merge_text=True)
 
 
-def _too_lazy(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Ration quote lines without a `>`: each quote scans all that follow, which is quadratic."""
-    if not silent or state.parentType != "blockquote":
-        return False
-    state.env["lazy_lines"] += 1
-    return bool(state.env["lazy_lines"] > _MAX_LAZY_LINES)
+@contextmanager
+def surviving_panics() -> Iterator[None]:
+    """A bug in the parser arrives as a BaseException, which would end the whole process."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # the class cannot be imported
+            raise
 
 
-def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A table whose rows keep the cells they have; markdown-it drops surplus ones."""
-    found = rules_block.table(state, start, end, True)
-    if silent or not found:
-        return found
-    interruptions = state.md.block.ruler.getRules("blockquote")
-    parent, state.parentType = state.parentType, "table"
-    line = start + 2
-    while not (
-        line >= end
-        or state.isEmpty(line)
-        or state.sCount[line] < state.blkIndent
-        or state.is_code_block(line)
-        or any(rule(state, line, end, True) for rule in interruptions)
-    ):
-        line += 1
-    header, ruler, *body = (_cells(state, row) for row in range(start, line))
-    token = state.push("table", "table", 0)
-    token.map = [start, line]
-    token.meta = {"rows": [header, *body], "ruler": ruler}
-    state.parentType, state.line = parent, line
-    return True
+def fence_at(source: bytes, start: int) -> tuple[str, str]:
+    """A fenced block's opening marks and the rest of their line, as written."""
+    fence = _FENCE.search(source, start)
+    assert fence
+    return fence[1].decode(), restored(fence[2].decode()).strip()
 
 
-def _cells(state: StateBlock, line: int) -> list[str]:
-    row = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
-    cells = _CELL_BORDER.split(row.strip().removeprefix("|"))
-    if not cells[-1]:
-        cells.pop()
-    return [cell.strip().replace("\\|", "|") for cell in cells]
+def open_fence(source: str) -> str:
+    """The marks of the fence that would swallow a further paragraph, if there is one."""
+    # A new paragraph ends every block, except a fence that is in no list or quote.
+    continued = shielded(f"{source}\n\nmore")
+    with surviving_panics():
+        [(last, place)] = deque(read(continued), maxlen=1)
+        if last == {"End": "CodeBlock"}:
+            return fence_at(continued, place["start"])[0]
+    return ""
 
 
-def _verbatim(state: StateInline, silent: bool) -> bool:
-    """Keep Python's `__names__`, and the backslashes of Windows paths and of patterns."""
-    source, start = state.src, state.pos
-    if source[start] == "_" and (name := _DUNDER.match(source, start, state.posMax)):
-        end = name.end()
-    elif source[start] != "\\":
-        return False
-    elif root := _PATH_START.match(source, start, state.posMax):
-        end = root.end()
-    elif _continues_path(source, start):
-        end = start + 1
-    else:
-        return False
-    if not silent:
-        state.pending += source[start:end]
-        state.pushPending()
-    state.pos = end
-    return True
+def _shielded_backslashes(found: re.Match[str]) -> str:
+    if found["escaped"]:  # hidden, so that no later pattern takes it for a mark
+        return "\\" + stand_in(found["escaped"])
+    if found["path"] is None:
+        return found[0]
+    return found[0].replace("\\|", PIPE_IN_PATTERN).replace("\\", _BACKSLASH)
 
 
-def _continues_path(source: str, position: int) -> bool:
-    """Whether this word already has a backslash that escaped nothing."""
-    earliest = max(0, position - _MAX_PATH)
-    word = max(earliest, *(source.rfind(space, earliest, position) for space in " \n"))
-    return _PATH_STEP.search(source, word, position) is not None
-
-
-def _emphasis(state: StateInline, silent: bool) -> bool:
+def _shielded_run(found: re.Match[str]) -> str:
     """Emphasis that no operator opens, and that works beside CJK punctuation."""
-    source, start = state.src, state.pos
-    if not emphasis.tokenize(state, silent):
-        return False
-    before, after = source[start - 1 : start], source[state.pos : state.pos + 1]
-    is_operator = start > 0 and _OPERATOR.match(source, start)
+    source, run, (start, end) = found.string, found[0], found.span()
+    before, after = source[start - 1 : start].strip(), source[end]
     # CommonMark wants a space next to marks that touch punctuation, and CJK text has no spaces.
-    is_unspaced = source[start] == "*" and _CJK.search(before + after)
-    for delimiter in state.delimiters[start - state.pos :]:
-        if is_unspaced:
-            delimiter.open, delimiter.close = bool(after.strip()), bool(before.strip())
-        elif is_operator:
-            delimiter.open = False
-    return True
+    if before and run[0] == "*" and _CJK.search(before + after):
+        return run if (before + after).isalnum() else AS_LETTER + run + AS_LETTER
+    if not start or not _OPERATOR.match(source, start):
+        return run
+    # A run between a letter and punctuation can close emphasis, but not open it.
+    if before.isalnum():
+        return run if after in punctuation else run + AS_PUNCTUATION
+    return AS_LETTER + run if before and category(after)[0] in "PS" else stand_in(run)
 
 
-def _build() -> MarkdownIt:
-    parser = _Dialect("commonmark", {"html": False, "maxNesting": _MAX_LEVEL + 3})
-    parser.enable(["table", "strikethrough"]).disable(["reference", "html_block", "html_inline"])
-    parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
-    parser.block.ruler.before("blockquote", "too_deep", _too_deep)
-    parser.block.ruler.before("paragraph", "too_lazy", _too_lazy, {"alt": ["blockquote"]})
-    parser.inline.ruler.before("escape", "verbatim", _verbatim)
-    parser.inline.ruler.at("emphasis", _emphasis)
-    return parser
-
-
-_PARSER = _build()
+def _shielded_table(found: re.Match[str]) -> str:
+    """The parser fills up short rows, so a wide table of them would cost its whole area."""
+    rows = found[0].split("\n")
+    area = len(rows) * max(row.count("|") for row in rows)
+    return found[0].replace("|", stand_in("|")) if area > 2 * len(found[0]) else found[0]

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from postgate.domain import markdown_dialect
 from postgate.domain.content import Content, Span
 from postgate.domain.markdown import escape, parse, with_note
 from postgate.domain.markdown_layout import lay_out
@@ -34,6 +35,15 @@ any_text = st.lists(st.sampled_from([*MARKS, *"a1.-=+#:", "&amp;"]) | st.charact
         ("So far:\n```py\nif a:\n    b", "So far:\nif a:\n    b", [("pre", "if a:\n    b")]),
         ("a\r\nb\x00\ud800", "a\nb\ufffd\ufffd", []),
         (" \n\t", "", []),
+        ("```\na\n```\t\nb", "a\nb", [("pre", "a")]),
+        ("```\na\n\n```\nb", "a\nb", [("pre", "a")]),
+        ("1. a\n\n\t2) b\n\t3) c", "1. a\n\n   2) b\n   3) c", []),
+        ("[`a`](b.md 'c')", "[a](b.md 'c')", [("code", "a")]),
+        (
+            "Sizes:\na | b\n-|-\n1|2",
+            "Sizes:\na | b\n--+--\n1 | 2",
+            [("pre", "a | b\n--+--\n1 | 2")],
+        ),
     ],
 )
 def test_markdown_reads_as_a_chat_shows_it(source, text, spans):
@@ -54,12 +64,25 @@ def test_markdown_reads_as_a_chat_shows_it(source, text, spans):
         "<script>alert(1)</script>\n<!-- aside -->",
         'See [this][1].\n\n[1]: https://a.example "Title"',
         "handlers[0](event) or handlers[1]()",
+        "handlers[0](*args,*more)",
+        "~5 km or ~6 km~, H~2~O",
+        "grep '\\w\\|b'",
+        "Not a table:\na | b\n-|-|-",
+        "<%\ufdd02a% x\ufdd0x %&#xFDD0;2a%",
         "42.",
         "#",
     ],
 )
 def test_what_only_looks_like_markup_keeps_every_character(source):
     assert parse(source) == Content(source)
+
+
+@quick
+@given(any_text.map(storable).filter(lambda text: "`" not in text and "\r" not in text))
+@example("a\nb|c\n-|-\n<b> [1]: __a__ 2*3 \\* C:\\_a \\d\\|~ 名：**a")
+def test_code_is_shown_as_written(code):
+    code = f"a{code}z".replace("~\t", "~")
+    assert styled(parse(f"```\n{code}\n```")) == [("pre", code)]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +116,8 @@ def test_other_addresses_stay_visible_and_are_no_links(address):
         ("![cat](http://b.example/c.png)", "cat", "cat", "http://b.example/c.png"),
         ("![](http://b.example)", "http://b.example", "http://b.example", "http://b.example"),
         ("<ada@b.example>", "ada@b.example", "ada@b.example", "mailto:ada@b.example"),
+        ("[a](<http://bü.example/ä b%20%>)", "a", "a", "http://xn--b-eha.example/%C3%A4%20b%20%25"),
+        ("[a](http://[::1]:80/_b_/*c~[d])", "a", "a", "http://[::1]:80/_b_/*c~%5Bd%5D"),
         ("[![a](http://i)](http://b)", "a (http://i)", "a (http://i)", "http://b"),
     ],
 )
@@ -115,6 +140,15 @@ def test_a_table_lines_up_wide_characters_and_keeps_surplus_cells():
     assert styled(content) == [("pre", grid)]
 
 
+def test_a_pattern_in_a_table_loses_only_the_backslash_of_its_pipe():
+    assert parse("|a|\n|-|\n|`\\d\\|\\w`|").text.endswith("\n\\d|\\w")
+
+
+def test_a_wide_table_of_short_rows_is_not_filled_up():
+    source = "|a" * 300 + "\n" + "|-" * 300 + "\nb" * 300
+    assert parse(source) == Content(source)
+
+
 def test_a_link_in_a_table_shows_its_address():
     assert "docs (https://a.example)" in parse("|a|\n|-|\n|[docs](https://a.example)|").text
 
@@ -131,6 +165,23 @@ def test_thousands_of_marks_lose_no_word(unit):
     assert content.text.endswith("end")
     assert content.text.count("a") == unit.count("a") * 3000
     assert_valid_spans(content)
+
+
+@pytest.mark.parametrize("mark", [">", "- "])
+def test_deep_nesting_does_not_multiply_the_text(mark):
+    assert len(parse(mark * 1000 + "a\n" * 1000).text) < 50_000
+
+
+def test_an_answer_that_breaks_the_parser_is_shown_as_written(monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    class Broken:
+        def events_with_range(self, source, merge_text):
+            raise PanicException
+
+    monkeypatch.setattr(markdown_dialect, "_PARSER", Broken())
+    assert parse(with_note("**a** ```", "b")) == Content("**a** ```\n\n_b_")
 
 
 @quick
@@ -157,7 +208,7 @@ def test_the_shortcut_for_plain_text_agrees_with_the_parser(source):
 def test_plain_text_does_not_load_the_parser():
     script = (
         "import sys; from postgate.domain.markdown import parse;"
-        "parse('Hello, Ada!\\n\\nIt is 5 - 3 = 2. '); sys.exit('markdown_it' in sys.modules)"
+        "parse('Hello, Ada!\\n\\nIt is 5 - 3 = 2. '); sys.exit('pyromark' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
