@@ -1,10 +1,9 @@
 """Content as HTML, within the subset that the Matrix specification allows."""
 
 import re
-from collections.abc import Iterator
 from html import escape
 
-from postgate.domain.content import Content, Span
+from postgate.domain.content import Content, Span, edges
 
 _ELEMENTS = {
     "bold": "strong",
@@ -23,7 +22,7 @@ def to_html(content: Content) -> str:
     pieces = []
     position = 0
     in_pre = after_block = False
-    for offset, span, opens in _edges(content.spans):
+    for offset, span, opens in edges(content.spans):
         at_block = span.style in _BLOCKS
         if in_pre:
             pieces.append(escape(text[position:offset], quote=False))
@@ -37,22 +36,10 @@ def to_html(content: Content) -> str:
     return "".join(pieces)
 
 
-def _edges(spans: tuple[Span, ...]) -> Iterator[tuple[int, Span, bool]]:
-    """Where each span opens and closes, in document order."""
-    inside: list[Span] = []
-    for span in spans:
-        while inside and inside[-1].end <= span.start:
-            yield inside[-1].end, inside.pop(), False
-        inside.append(span)
-        yield span.start, span, True
-    for span in reversed(inside):
-        yield span.end, span, False
-
-
 def _flowing(text: str, start: int, end: int, after_block: bool, before_block: bool) -> str:
     """Text outside `pre`, where HTML would collapse line breaks and indentation."""
     html = escape(text[start:end], quote=False)
-    if start == 0 or text[start - 1] == "\n":
+    if html.startswith(" ") and (start == 0 or text[start - 1] == "\n"):
         html = _INDENTATION.sub(_fixed, "\n" + html)[1:]
     elif "\n " in html:
         html = _INDENTATION.sub(_fixed, html)

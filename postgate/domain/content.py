@@ -1,6 +1,6 @@
 """What one platform message shows, in a form that no platform has to parse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -42,8 +42,20 @@ class Content(Struct, frozen=True):
     file: File | None = None  # a file is a message of its own, with no text
 
 
+def edges(spans: tuple[Span, ...]) -> Iterator[tuple[int, Span, bool]]:
+    """Where each span opens and closes, in document order."""
+    inside: list[Span] = []
+    for span in spans:
+        while inside and inside[-1].end <= span.start:
+            yield inside[-1].end, inside.pop(), False
+        inside.append(span)
+        yield span.start, span, True
+    for span in reversed(inside):
+        yield span.end, span, False
+
+
 def utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
 
 
 class TextLimit(NamedTuple):

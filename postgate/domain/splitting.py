@@ -25,6 +25,7 @@ _PARAGRAPH, _LINE, _SENTENCE, _WORD = (
 )
 _VISIBLE = re.compile(r"\S")
 _START = attrgetter("start")
+_FIRST_STRIDE = 4
 
 
 def split(content: Content, limit: TextLimit) -> list[Content]:
@@ -53,16 +54,46 @@ class _Splitter:
         self._limit = limit
         self._passed = 0  # how many spans start before the current position
         self._inside: list[Span] = []  # those of them that have not ended
+        self._expected_room = limit.size  # in characters; it speeds a search, but decides nothing
 
     def parts(self) -> Iterator[Content]:
         position = 0
         while visible := _VISIBLE.search(self._text, position):
             start, window = self._next_window(position, visible.start())
-            room = _longest_fit(window, self._limit)
-            end = _cut(self._text[start : start + room + 1], room, window.spans)
+            end = self._end_of_part(start, window)
             part = _head(window, len(window.text[:end].rstrip()))
             position = start + len(part.text)
             yield part
+
+    def _end_of_part(self, start: int, window: Content) -> int:
+        """Where to cut the longest head of the window that fits.
+
+        Measuring means rendering. So the search guesses from the sizes it has seen, and stops as
+        soon as every length that is still possible leads to the same cut.
+        """
+        blocks = [span for span in window.spans if span.style == "pre"]
+
+        def cut(room: int) -> int:
+            return _cut(self._text[start : start + room + 1], room, blocks)
+
+        fitting, overflowing = 1, len(window.text) + 1
+        length, stride = self._expected_room, _FIRST_STRIDE
+        while overflowing - fitting > 1:
+            length = max(fitting + 1, min(length, overflowing - 1))
+            size = self._limit.measure(_head(window, length))
+            self._expected_room = length * self._limit.size // max(size, 1)
+            # Each guess aims a little further past the limit, to close in from the other side.
+            if size <= self._limit.size:
+                fitting, length = length, self._expected_room + stride
+            else:
+                overflowing, length = length, self._expected_room - stride
+            stride *= 2
+            if fitting > 1 and overflowing <= len(window.text):
+                if (end := cut(fitting)) == cut(overflowing - 1):
+                    return end
+                if not fitting < length < overflowing:
+                    length = (fitting + overflowing) // 2
+        return cut(fitting)
 
     def _next_window(self, position: int, visible: int) -> tuple[int, Content]:
         """Where the next part starts, and all that it might hold. Its first character fits."""
@@ -88,6 +119,8 @@ class _Splitter:
     def _window(self, start: int, formatted: bool) -> Content:
         """The longest stretch that could fit. Its spans may reach past its end."""
         end = start + self._limit.size
+        if self._limit.one_line and (line_end := self._text.find("\n", start, end)) >= 0:
+            end = line_end
         spans: list[Span] = []
         if formatted:
             reach = bisect_left(self._spans, end, self._passed, key=_START)
@@ -97,7 +130,12 @@ class _Splitter:
                 end = max(start, spans[self._limit.spans].start)
         return Content(
             self._text[start:end],
-            tuple(Span(s.style, max(0, s.start - start), s.end - start, s.value) for s in spans),
+            tuple(
+                [
+                    Span(s.style, s.start - start if s.start > start else 0, s.end - start, s.value)
+                    for s in spans
+                ]
+            ),
             self._buttons if end >= len(self._text) else (),
         )
 
@@ -111,20 +149,11 @@ def _head(window: Content, length: int) -> Content:
     )
 
 
-def _longest_fit(window: Content, limit: TextLimit) -> int:
-    def overflows(length: int) -> bool:
-        return not _fits(_head(window, length), limit)
-
-    whole = len(window.text)
-    return bisect_left(range(whole), True, 1, key=overflows) - 1 if overflows(whole) else whole
-
-
-def _cut(text: str, room: int, spans: tuple[Span, ...]) -> int:
+def _cut(text: str, room: int, blocks: list[Span]) -> int:
     """The best place to end a part. `text` runs one character past `room`, unless it all fits."""
     if len(text) == room:
         return room
     first = len(text) - len(text.lstrip())
-    blocks = [span for span in spans if span.style == "pre"]
     for block in blocks:
         # Even a block too long for one part starts a new one: its length is not known in time.
         if first < block.start < room < block.end:

@@ -114,7 +114,14 @@ def test_measuring_is_rare_and_bounded():
 
     parts = split(parse("Some **bold** words. " * 2000), TextLimit(1024, measure))
     assert max(measured) <= 1024
-    assert len(measured) <= 13 * len(parts)
+    assert len(measured) <= 5 * len(parts)
+
+
+@quick
+@given(markdown().map(parse), st.integers(8, 80), st.integers(2, 3))
+def test_a_cut_depends_on_what_fits_and_not_on_how_the_measure_grows(content, size, power):
+    steep = TextLimit(size**power, lambda part: units(part) ** power)
+    assert split(content, steep) == split(content, TextLimit(size, units))
 
 
 @quick

@@ -2,9 +2,8 @@
 
 import re
 from typing import Any
-from urllib.parse import quote
 
-from postgate.adapters.platforms.shared.markup import Dialect, spelled_out
+from postgate.adapters.platforms.shared.markup import Dialect, percent_encoder, spelled_out
 from postgate.domain.content import Button, Content, utf16_length
 
 MAX_LABEL_CHARS = 80
@@ -16,17 +15,23 @@ _ACTION_ROW, _BUTTON, _SECONDARY = 1, 2, 2
 
 # A backslash would become part of an address, so an address is bracketed instead.
 _SPECIAL = re.compile(r"""(https?://[^\s<>`]*[^\s<>`.,:;!?"')])|[\\*_~|`#<>\[\]]""")
+_MAYBE_SPECIAL = re.compile(r"[:\\*_~|`#<>\[\]]")  # much quicker to look for
+_encoded = percent_encoder("%/:?#@!$&+,;=[]")
 
 
 def _escape(text: str) -> str:
-    return _SPECIAL.sub(lambda found: f"<{found[1]}>" if found[1] else f"\\{found[0]}", text)
+    return _SPECIAL.sub(_escaped, text) if _MAYBE_SPECIAL.search(text) else text
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return f"<{found[1]}>" if found[1] else f"\\{found[0]}"
 
 
 def _link(label: str, address: str) -> str:
     # Discord does not let one address hide behind another, or a label span lines.
     if not address.startswith(("http://", "https://")) or "://" in label or "\n" in label:
         return spelled_out(label, _escape(address))
-    return f"[{label}](<{quote(address, safe='%/:?#@!$&+,;=[]')}>)"
+    return f"[{label}](<{_encoded(address)}>)"
 
 
 _MARKDOWN = Dialect(

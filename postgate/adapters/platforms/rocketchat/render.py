@@ -4,10 +4,16 @@ import re
 from dataclasses import dataclass, replace
 
 from postgate.adapters.platforms.shared.commonmark import CommonMark, commonmark
-from postgate.adapters.platforms.shared.markup import ZERO_WIDTH_SPACE, fenced, without_fences
+from postgate.adapters.platforms.shared.markup import (
+    ZERO_WIDTH_SPACE,
+    disarmed,
+    fenced,
+    without_fences,
+)
 from postgate.domain.content import Content, Span, Style, utf16_length
 
-_WORD = re.compile(r"\S+")
+_MARK = re.compile(r"[@#<>\\\]|:*_~`]")
+_MARKED_WORD = re.compile(rf"(?<!\S)(?=\S*?{_MARK.pattern})\S+")
 _HOST = r"[A-Za-z0-9]++(?:[.-][A-Za-z0-9]++)*\.[A-Za-z]{2,}+"
 # The parser takes these whole, and would show a backslash in them.
 _LITERAL = re.compile(
@@ -21,20 +27,26 @@ _OPENER = re.compile(
 )
 _DELIMITER = re.compile(r"[*_~`]")
 # The server looks for mentions in the raw text, after cutting out whatever looks like a link.
-_MENTION_IN_CODE = re.compile(r"(?<![^\s>)*_~])@(?=[\w.\[-])")
+_MENTION_IN_CODE = re.compile(r"@(?<![^\s>)*_~]@)(?=[\w.\[-])")
 # Inside emphasis nothing is an address, so an @ or # in one would start a mention.
 _UNSAFE_INSIDE = re.compile(r"[*_~`]|\S@|\S#\S")
 
 
 def _escape_word(found: re.Match[str]) -> str:
-    word = _OPENER.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", found[0])
+    word = _OPENER.sub(disarmed, found[0])
     if _DELIMITER.search(word):  # with a dot in it, it would be read as an address
         return _DELIMITER.sub(r"\\\g<0>", word).replace(".", r"\.")
     return word
 
 
 def _escape(text: str) -> str:
-    return _WORD.sub(lambda w: w[0] if _LITERAL.fullmatch(w[0]) else _escape_word(w), text)
+    if not _MARK.search(text):
+        return text
+    return _MARKED_WORD.sub(lambda w: w[0] if _LITERAL.fullmatch(w[0]) else _escape_word(w), text)
+
+
+def _escape_every_word(text: str) -> str:
+    return _MARKED_WORD.sub(_escape_word, text) if _MARK.search(text) else text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +69,11 @@ class _Markup(CommonMark):
 _DIALECT = _Markup(
     escape=_escape,
     delimiters={"bold": "*", "italic": "_", "strike": "~", "code": "`"},
-    escape_code=lambda code: _MENTION_IN_CODE.sub(f"@{ZERO_WIDTH_SPACE}", without_fences(code)),
+    escape_code=lambda code: _MENTION_IN_CODE.sub(disarmed, without_fences(code)),
     block=lambda code, language: fenced(code, re.sub(r"[^A-Za-z0-9.-]", "", language)),
     link=commonmark().link,
 )
-_WIDEST = replace(_DIALECT, widest=True, escape=lambda text: _WORD.sub(_escape_word, text))
+_WIDEST = replace(_DIALECT, widest=True, escape=_escape_every_word)
 
 render = _DIALECT.render
 

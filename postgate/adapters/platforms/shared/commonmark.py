@@ -2,30 +2,44 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from postgate.adapters.platforms.shared.markup import (
     ZERO_WIDTH_SPACE,
     Dialect,
+    disarmed,
+    percent_encoder,
     spelled_out,
     without_fences,
 )
 from postgate.domain.content import Span, Style
 
 # Web addresses survive this: an underscore after a letter, or `&x=`, opens nothing.
-_SPECIAL = re.compile(r"[\\`*~\[\]<>|]|(?<![^\W_])_|&(?=#?\w+;)|:(?=[A-Za-z]\w*:)")
+# The marks come first and their conditions after, since `re` skips ahead only to a leading set.
+_SPECIAL = re.compile(
+    r"[\\`*~\[\]<>|_&:](?:(?<![_&:])|(?<=_)(?<![^\W_]_)|(?<=&)(?=#?\w+;)|(?<=:)(?=[A-Za-z]\w*:))"
+)
 _BLOCK_MARKER = re.compile(r"^(\d{1,9}(?=[.)])|(?=[-+=#]))(.)", re.MULTILINE)
 _INDENTATION = re.compile(r"^[ \t]+(?=.)|(?<=\n)[ \t]+", re.MULTILINE)
+_FRAGILE_START = re.compile(r"[-+=#\d\t]| [ \t]")
+_FRAGILE_LINE = re.compile(r"\n[-+=#\d \t]")
 _MENTION_TAG = re.compile(r"<(?=\s*(?:at|a\s+at|person))", re.IGNORECASE)
-_LINE = re.compile(r"\S(?:.*\S)?")
 _DELIMITERS: dict[Style, str] = {"bold": "**", "italic": "*", "strike": "~~", "code": "`"}
+_encoded = percent_encoder("%/:?#@!$&+,;=")
 
 
 def escape(text: str) -> str:
     """As character references, which stay inert in a parser that knows no backslash escapes."""
-    text = _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", text.replace("\r", ""))
-    text = _BLOCK_MARKER.sub(lambda found: f"{found[1]}&#{ord(found[2])};", text)
-    return _INDENTATION.sub(_fixed_spaces, text)
+    if text.isalpha():
+        return text
+    text = _SPECIAL.sub(_reference, text.replace("\r", ""))
+    if _FRAGILE_START.match(text) or _FRAGILE_LINE.search(text):
+        text = _BLOCK_MARKER.sub(lambda found: f"{found[1]}&#{ord(found[2])};", text)
+        return _INDENTATION.sub(_fixed_spaces, text)
+    return text
+
+
+def _reference(found: re.Match[str]) -> str:
+    return f"&#{ord(found[0])};"
 
 
 def _fixed_spaces(found: re.Match[str]) -> str:
@@ -34,14 +48,14 @@ def _fixed_spaces(found: re.Match[str]) -> str:
 
 
 def _escape_code(code: str) -> str:
-    return _MENTION_TAG.sub(f"<{ZERO_WIDTH_SPACE}", without_fences(code.replace("\r", "")))
+    return _MENTION_TAG.sub(disarmed, without_fences(code.replace("\r", "")))
 
 
 def _link(label: str, address: str) -> str:
     # Other schemes make the platform's own client act, for example by sending a message.
     if not address.lower().startswith(("http://", "https://", "mailto:")):
         return spelled_out(label, escape(address))
-    return f"[{label}]({quote(address, safe='%/:?#@!$&+,;=')})"
+    return f"[{label}]({_encoded(address)})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,27 +65,28 @@ class CommonMark(Dialect):
 
     def _span(self, text: str, span: Span, pending: list[Span], inside: frozenset[Style]) -> str:
         rendered = super()._span(text, span, pending, inside)
-        before, after = text[span.start - 1 : span.start], text[span.end : span.end + 1]
         if span.style in ("pre", "quote"):
             # Within a line a fence is no fence, and the code would be read as markup.
+            before, after = text[span.start - 1 : span.start], text[span.end : span.end + 1]
             return "\n" * (before not in "\n") + rendered + "\n" * (after not in "\n")
-        makes_an_image = span.style == "link" and before == "!"
-        return ZERO_WIDTH_SPACE * makes_an_image + rendered
+        makes_an_image = span.style == "link" and text[span.start - 1 : span.start] == "!"
+        return ZERO_WIDTH_SPACE + rendered if makes_an_image else rendered
 
-    def _delimited(self, inner: str, style: Style) -> str:
-        if style != "code":
-            inner = _LINE.sub(lambda line: self._padded(line[0]), inner)
-        return super()._delimited(inner, style)
-
-    def _padded(self, line: str) -> str:
+    def _wrapped(self, line: str, style: Style) -> str:
         """`**Note:**text` is not bold, and Chinese has no space to put after it."""
-        left, right = (self.widest or not edge.isalnum() for edge in (line[0], line[-1]))
-        return ZERO_WIDTH_SPACE * left + line + ZERO_WIDTH_SPACE * right
+        left = right = ""
+        if style != "code":
+            left = ZERO_WIDTH_SPACE if self.widest or not line[0].isalnum() else ""
+            right = ZERO_WIDTH_SPACE if self.widest or not line[-1].isalnum() else ""
+        delimiter = self.delimiters.get(style, "")
+        return f"{delimiter}{left}{line}{right}{delimiter}"
 
 
 def commonmark(line_break: str = "\n", *, widest: bool = False) -> CommonMark:
     return CommonMark(
-        escape=lambda text: escape(text).replace("\n", line_break),
+        escape=escape
+        if line_break == "\n"
+        else lambda text: escape(text).replace("\n", line_break),
         delimiters=_DELIMITERS,
         escape_code=_escape_code,
         link=_link,

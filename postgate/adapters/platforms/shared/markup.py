@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from postgate.domain.content import Content, Span, Style
 
 ZERO_WIDTH_SPACE = "\N{ZERO WIDTH SPACE}"
 _LINE = re.compile(r"\S(?:.*\S)?")
+_FENCE_MARK = re.compile("`(?=`)|`$|^(?=`)")
+_LANGUAGE = re.compile(r"[\w+#.-]*")
 
 
 def spelled_out(label: str, address: str) -> str:
@@ -19,9 +22,20 @@ def fenced(code: str, language: str) -> str:
     return f"```{language}\n{code}\n```"
 
 
+def disarmed(mark: re.Match[str]) -> str:
+    """A replacement that parts a mark from what follows. `re` is slower with a template."""
+    return mark[0] + ZERO_WIDTH_SPACE
+
+
+def percent_encoder(safe: str) -> Callable[[str], str]:
+    """Like `quote`, but quick for the many addresses that it would not change."""
+    unsafe = re.compile(f"[^A-Za-z0-9_.~{re.escape(safe)}-]")
+    return lambda address: quote(address, safe) if unsafe.search(address) else address
+
+
 def without_fences(code: str) -> str:
     """For markups in which nothing can be escaped inside code."""
-    return re.sub("`(?=`)|`$|^(?=`)", rf"\g<0>{ZERO_WIDTH_SPACE}", code)
+    return _FENCE_MARK.sub(disarmed, code) if "`" in code else code
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,19 +61,22 @@ class Dialect:
         pieces = []
         while pending and pending[-1].start < end:
             span = pending.pop()
-            pieces += [
-                self.escape(text[start : span.start]),
-                self._span(text, span, pending, inside),
-            ]
+            if start < span.start:
+                pieces.append(self.escape(text[start : span.start]))
+            pieces.append(self._span(text, span, pending, inside))
             start = span.end
-        return "".join([*pieces, self.escape(text[start:end])])
+        pieces.append(self.escape(text[start:end]))
+        return "".join(pieces)
 
     def _span(self, text: str, span: Span, pending: list[Span], inside: frozenset[Style]) -> str:
         if span.style in ("code", "pre"):
             while pending and pending[-1].start < span.end:
                 pending.pop()
             return self._code(text[span.start : span.end], span)
-        inner = self._stretch(text, span.start, span.end, pending, inside | {span.style})
+        if pending and pending[-1].start < span.end:
+            inner = self._stretch(text, span.start, span.end, pending, inside | {span.style})
+        else:
+            inner = self.escape(text[span.start : span.end])
         if span.style in inside:  # a second pair of delimiters would undo the first
             return inner
         if span.style == "link":
@@ -72,7 +89,7 @@ class Dialect:
 
     def _code(self, code: str, span: Span) -> str:
         if span.style == "pre":
-            language = span.value if re.fullmatch(r"[\w+#.-]*", span.value) else ""
+            language = span.value if _LANGUAGE.fullmatch(span.value) else ""
             return self.block(self.escape_code(code), language)
         delimiter = self.delimiters.get("code")
         # Code that holds its own delimiter cannot be marked, so it shows as text.
@@ -82,5 +99,10 @@ class Dialect:
 
     def _delimited(self, inner: str, style: Style) -> str:
         """Delimiters work only next to a word, and within one line."""
+        if inner and "\n" not in inner and inner == inner.strip():
+            return self._wrapped(inner, style)
+        return _LINE.sub(lambda line: self._wrapped(line[0], style), inner)
+
+    def _wrapped(self, line: str, style: Style) -> str:
         delimiter = self.delimiters.get(style, "")
-        return _LINE.sub(lambda line: f"{delimiter}{line[0]}{delimiter}", inner)
+        return f"{delimiter}{line}{delimiter}"

@@ -4,14 +4,16 @@ Rich text is a tree whose leaves are literal, so nothing in an agent's text can 
 mention. mrkdwn could not promise that: it has no way to escape `*`, `_` or a backtick.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from html import escape
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from postgate.domain.content import Button, Content, Span, TextLimit
+import msgspec
+
+from postgate.domain.content import Button, Content, Span, TextLimit, edges, utf16_length
 
 Json = dict[str, Any]
 
@@ -20,10 +22,12 @@ EVENT_TYPE = "postgate_message"  # with a dot in it, Slack would drop the metada
 MAX_BLOCKS_JSON = 12_000
 MAX_TEXT_BYTES = 4000
 MAX_LABEL_CHARS = 75
+MAX_URL_CHARS = 3000
 BUTTONS_PER_BLOCK = 25
 
 _STYLES = ("bold", "italic", "strike", "code")
-_LINK = re.compile(r"(?=.{,3000}$)(https?://|mailto:)\S+", re.IGNORECASE)
+_LINK = re.compile(r"(https?://|mailto:)\S+", re.IGNORECASE)
+_BLOCK = itemgetter(0)
 _LONGEST_KEY = "k" * 25
 
 
@@ -46,7 +50,10 @@ def blocks(content: Content, key: str) -> list[Json]:
 
 
 def _measure(content: Content) -> int:
-    return len(json.dumps(blocks(content, _LONGEST_KEY), separators=(",", ":")))
+    """As JSON in ASCII, where any other UTF-16 unit is an escape of six characters."""
+    encoded = msgspec.json.encode(blocks(content, _LONGEST_KEY)).decode()
+    unescaped = len(encoded.encode("ascii", "ignore")) - encoded.count("\x7f")
+    return unescaped + 6 * (utf16_length(encoded) - unescaped)
 
 
 LIMIT = TextLimit(MAX_BLOCKS_JSON, _measure)
@@ -59,10 +66,9 @@ def _button(button: Button, index: int) -> Json:
 
 def _containers(content: Content) -> Iterator[Json]:
     groups = [
-        (block, list(runs)) for block, runs in groupby(_runs(content), lambda run: _block(run[1]))
+        (block, [leaf for _, leaf in runs]) for block, runs in groupby(_runs(content), _BLOCK)
     ]
-    for index, (block, runs) in enumerate(groups):
-        leaves = [_leaf(text, spans) for text, spans in runs]
+    for index, (block, leaves) in enumerate(groups):
         kind = "section" if block is None else "quote" if block.style == "quote" else "preformatted"
         # A container begins on a line of its own.
         if kind != "preformatted" and index > 0:
@@ -73,30 +79,25 @@ def _containers(content: Content) -> Iterator[Json]:
             yield {"type": f"rich_text_{kind}", "elements": leaves}
 
 
-def _runs(content: Content) -> Iterator[tuple[str, list[Span]]]:
-    """Each stretch of evenly formatted text, with the spans around it, outermost first."""
-    pending = list(reversed(content.spans))
-    edges = {edge for span in pending for edge in (span.start, span.end)}
-    inside: list[Span] = []
-    start = 0
-    for end in sorted((edges | {len(content.text)}) - {0}):
-        while pending and pending[-1].start <= start:
-            inside.append(pending.pop())
-        inside = [span for span in inside if span.end > start]
-        yield content.text[start:end], list(inside)
-        start = end
-
-
-def _block(spans: list[Span]) -> Span | None:
-    """Containers do not nest, so the innermost wins."""
-    return next((span for span in reversed(spans) if span.style in ("pre", "quote")), None)
-
-
-def _leaf(text: str, spans: list[Span]) -> Json:
-    leaf: Json = {"type": "text", "text": text}
-    for span in spans:
+def _runs(content: Content) -> Iterator[tuple[Span | None, Json]]:
+    """Each stretch of evenly formatted text as a leaf, with the block that it lies in."""
+    text, start = content.text, 0
+    block: Span | None = None
+    look: Json = {"type": "text"}
+    outer: list[tuple[Span | None, Json]] = []
+    for offset, span, opens in edges(content.spans):
+        if start < offset:
+            yield block, {**look, "text": text[start:offset]}
+            start = offset
+        if not opens:
+            block, look = outer.pop()
+            continue
+        outer.append((block, look))
         if span.style in _STYLES:
-            leaf.setdefault("style", {})[span.style] = True
-        elif span.style == "link" and _LINK.fullmatch(span.value):
-            leaf |= {"type": "link", "url": span.value}
-    return leaf
+            look = {**look, "style": {**look.get("style", {}), span.style: True}}
+        elif span.style != "link":  # containers do not nest, so the innermost wins
+            block = span
+        elif len(span.value) <= MAX_URL_CHARS and _LINK.fullmatch(span.value):
+            look = {**look, "type": "link", "url": span.value}
+    if start < len(text):
+        yield block, {**look, "text": text[start:]}

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
 
 from postgate.adapters.platforms.telegram.api import Json
 from postgate.domain.content import Content, Span, utf16_length
@@ -34,6 +33,7 @@ _ADDRESS_OR_NAME = re.compile(
     r"[A-Za-z0-9_/.~%@?=&#+-]*"
     r"|(?P<name>(?<!\w)@[A-Za-z0-9_]{3,})"
 )
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _UNRELIABLE = re.compile(rf"[\s\x00-\x1f\u200b-\u200f\ufeff]|{_REMOVED.pattern}")
 
 
@@ -120,14 +120,15 @@ def _most_pieces(spans: Sequence[Span]) -> int:
 
 
 def _entities(text: str, spans: Sequence[Span]) -> list[Json]:
-    edges = sorted({0, *(span.start for span in spans), *(span.end for span in spans)})
-    units = {0: 0}
-    for start, end in pairwise(edges):
-        units[end] = units[start] + utf16_length(text[start:end])
+    # Telegram counts UTF-16 units, of which these characters take two.
+    has_pairs = utf16_length(text) > len(text)
+    pairs = [found.start() for found in _ASTRAL.finditer(text)] if has_pairs else []
     entities = []
     for span in spans:
-        offset, length = units[span.start], units[span.end] - units[span.start]
-        entity = {"type": _ENTITY_TYPES[span.style], "offset": offset, "length": length}
+        start, end = span.start, span.end
+        if pairs:
+            start, end = start + bisect_left(pairs, start), end + bisect_left(pairs, end)
+        entity = {"type": _ENTITY_TYPES[span.style], "offset": start, "length": end - start}
         if span.value:
             entity["url" if span.style == "link" else "language"] = span.value
         entities.append(entity)

@@ -9,9 +9,9 @@ from postgate.domain.content import Content, TextLimit
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 # A directive opens only at the start of a word, and a quotation at the start of a line.
-_DIRECTIVE = re.compile(r"(?<!\S)(?=[*_~`])|^(?=>)", re.MULTILINE)
+_DIRECTIVE = re.compile(r"[*_~`>](?<!\S.)(?<![^\n]>)")
 _DIALECT = Dialect(
-    escape=lambda text: _DIRECTIVE.sub(ZERO_WIDTH_SPACE, text),
+    escape=lambda text: _DIRECTIVE.sub(lambda mark: ZERO_WIDTH_SPACE + mark[0], text),
     delimiters={"bold": "*", "italic": "_", "strike": "~", "code": "`"},
 )
 

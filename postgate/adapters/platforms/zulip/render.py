@@ -4,11 +4,16 @@ import re
 from dataclasses import replace
 
 from postgate.adapters.platforms.shared import commonmark
-from postgate.adapters.platforms.shared.markup import ZERO_WIDTH_SPACE, fenced, without_fences
+from postgate.adapters.platforms.shared.markup import (
+    ZERO_WIDTH_SPACE,
+    disarmed,
+    fenced,
+    without_fences,
+)
 from postgate.domain.content import Content
 
 # Before emphasis, @ makes a mention and # a channel's link. Two dollars open a formula.
-_OPENER = re.compile(r"[@#]\Z|\$(?=\$)")
+_OPENER = re.compile(r"@\Z|#\Z|\$(?=\$)")
 _MENTION_IN_CODE = re.compile(r"@(?=_?\*)")
 # Blocks in these "languages" are not code.
 _CONTAINERS = ("quote", "quoted", "spoiler", "math")
@@ -22,8 +27,8 @@ def _block(code: str, language: str) -> str:
 
 _DIALECT = replace(
     commonmark.commonmark(),
-    escape=lambda text: commonmark.escape(_OPENER.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", text)),
-    escape_code=lambda code: _MENTION_IN_CODE.sub(f"@{ZERO_WIDTH_SPACE}", without_fences(code)),
+    escape=lambda text: commonmark.escape(_OPENER.sub(disarmed, text)),
+    escape_code=lambda code: _MENTION_IN_CODE.sub(disarmed, without_fences(code)),
     block=_block,
 )
 _WIDEST = replace(_DIALECT, widest=True)
