@@ -1,8 +1,9 @@
-"""The CPU time of each adapter on small and large inputs: python -m benchmarks.adapters
+"""The CPU time of each adapter on small and large inputs: python -m benchmarks.adapters [NAME...]
 
 Calls are timed with the simulator, if that runs in this process, so they are upper bounds.
 """
 
+import sys
 import time
 
 import anyio
@@ -17,14 +18,18 @@ from tests.adapters.agents.test_contract import KINDS
 from tests.harnesses.discovery import PLATFORMS, harnesses_of
 
 REPEATS = 5
+PATIENCE_S = 2  # no repeats after this: some peers take many seconds to stream 150 kB by the word
 
 
 async def least_ms(work):
     times = []
+    deadline = time.monotonic() + PATIENCE_S
     for number in range(REPEATS):
         began = time.thread_time()
         await work(number)
         times.append(time.thread_time() - began)
+        if time.monotonic() > deadline:
+            break
     return 1000 * min(times)
 
 
@@ -63,7 +68,7 @@ async def agent_row(name):
             await agent.aclose()
 
 
-async def main():
+async def main(chosen):
     sizes = "1.5 kB | 15 kB | 150 kB"
     agents = [name for name, kind in KINDS.items() if name != "hermes" and not kind.prompts_only]
     for heading, names, row in (
@@ -71,9 +76,9 @@ async def main():
         (f"| An echo, ms | {sizes} |", agents, agent_row),
     ):
         print(f"\n{heading}\n{'|---' * (heading.count('|') - 1)}|")
-        for name in names:
+        for name in (name for name in names if name in chosen or not chosen):
             print(f"| {name} |", " | ".join(f"{ms:.1f}" for ms in await row(name)), "|", flush=True)
 
 
 if __name__ == "__main__":
-    anyio.run(main)
+    anyio.run(main, sys.argv[1:])
