@@ -57,7 +57,7 @@ class Runner:
         self._log, self._membership, self._wakeups = chat_log, membership, wakeups
         self._tasks, self._mask, self._attachments = tasks, mask, attachments
         self._seats, self._tenants = seats, tenants
-        self._history = History(chat_log.database)
+        self._history = History(chat_log)
         self._channels: dict[str, Channel] = {}
         self._agents: dict[str, set[str]] = {}  # by account: those that its turns may be for
         self._running: Counter[Tally] = Counter()

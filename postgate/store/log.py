@@ -41,6 +41,7 @@ class Log:
         self.epoch = 0  # checked by every commit, unless 0
         self.followers: list[Follower] = []
         self.on_commit: list[Callable[[Decided], None]] = []
+        self.on_forget: list[Callable[[], None]] = []
         self.on_fenced: Callable[[], None] = lambda: None
         self.rewound = False  # a chat was found at an earlier version than it had
         self._patient = patient
@@ -98,6 +99,8 @@ class Log:
 
     def forget(self) -> None:
         """Drop every chat from memory. Those that are in use are read again."""
+        for listener in self.on_forget:
+            listener()
         for slot in list(self._slots.values()):
             if slot.busy or slot.watchers or slot in self._ready:
                 slot.forgotten = slot.stale = True
@@ -116,8 +119,9 @@ class Log:
                     slot.busy, slot.again = True, False
                 done = anyio.Event()
                 tasks.start_soon(self._run_batch, slots, done, tasks)
-                with anyio.move_on_after(SLOW_BATCH_S):
-                    await done.wait()
+                if len(self._ready) < MAX_BATCH:  # a full one is decided while this one commits
+                    with anyio.move_on_after(SLOW_BATCH_S):
+                        await done.wait()
 
     def _slot(self, ref: ChatRef) -> Slot:
         if slot := self._slots.get(ref.id):

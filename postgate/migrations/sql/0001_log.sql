@@ -225,6 +225,7 @@ DECLARE
     turn record;
     turns json[];
     spent bigint;
+    seen bigint[];  -- first messages, which a turn shares with its retries
     answers json[] := '{}';
 BEGIN
     FOR asked IN SELECT * FROM jsonb_to_recordset(batch)
@@ -232,8 +233,9 @@ BEGIN
     LOOP
         turns := '{}';
         spent := 0;
+        seen := '{}';
         FOR turn IN
-            SELECT t.position, t.outcome, said.*, answer.*
+            SELECT t.position, t.messages[1] AS first, t.outcome, said.*, answer.*
             FROM postgate.turn_states t,
             LATERAL (
                 SELECT coalesce(json_agg(json_build_object(
@@ -256,12 +258,14 @@ BEGIN
               AND t.position > asked.after AND t.position <= asked.upto
             ORDER BY t.position DESC
         LOOP
+            CONTINUE WHEN turn.first = ANY (seen);
+            seen := seen || turn.first;
             turns := turns || json_build_object(
                 'outcome', turn.outcome, 'messages', turn.messages, 'answer', turn.answer);
             IF turn.position < asked.upto THEN
-                spent := spent + 1 + turn.asked_chars + coalesce(length(turn.answer), 0);
+                spent := spent + greatest(1, turn.asked_chars + coalesce(length(turn.answer), 0));
             END IF;
-            EXIT WHEN spent >= asked.budget;
+            EXIT WHEN spent > asked.budget OR asked.budget = 0;
         END LOOP;
         answers := answers || to_json(turns);
     END LOOP;
