@@ -4,13 +4,12 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import anyio
 import msgspec
 import psycopg
-from sqlalchemy import Executable, TextClause, exc, text
+from sqlalchemy import Executable, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from postgate.domain.errors import Misconfigured, PostgateError, Unreachable
@@ -22,7 +21,11 @@ T = TypeVar("T")
 
 TIMEOUT_S = 10.0  # a connection can go silent without closing
 RETRY_S = 0.25
+HELD_CONNECTIONS = 2
 CONNECT_OPTIONS = {"connect_timeout": 5, "application_name": "postgate", "client_encoding": "utf8"}
+
+_CALL = "SELECT json_build_object('result', postgate.{}(%s::jsonb), 'now', postgate.clock())::text"
+_FAULTS = (psycopg.Error, exc.DBAPIError, exc.TimeoutError, TimeoutError)
 
 
 class _Timed(msgspec.Struct):
@@ -32,16 +35,17 @@ class _Timed(msgspec.Struct):
 
 def describe(error: BaseException) -> str:
     """The driver's first line names the cause. The rest may quote a statement's parameters."""
-    lines = str(getattr(error, "orig", None) or error).splitlines() or [type(error).__name__]
+    lines = str(_cause(error)).splitlines() or [type(error).__name__]
     return " ".join(lines[0].removeprefix("connection failed: ").split())
 
 
 def blames_the_data(error: Exception, *, writing: bool) -> bool:
     """Whether a value was refused, as it always will be: it is invalid, or past a limit."""
-    if not isinstance(error, exc.DBAPIError):  # it failed on this side, or lacks a privilege
+    cause = _cause(error)
+    if not isinstance(cause, psycopg.Error):  # it failed on this side, or lacks a privilege
         return writing and not isinstance(error, Misconfigured)
     refused = (psycopg.DataError, psycopg.errors.CheckViolation)
-    return isinstance(error.orig, refused) or _is_past_a_limit(error.orig)
+    return isinstance(cause, refused) or _is_past_a_limit(cause)
 
 
 class Database:
@@ -50,6 +54,8 @@ class Database:
         self.locate = locate
         self.clock = Clock()
         self._down_since: float | None = None
+        self._held: list[AsyncConnection] = []
+        self._most_held = min(HELD_CONNECTIONS, connections // 4)
         self._engine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=self.connect,
@@ -82,16 +88,8 @@ class Database:
             with anyio.fail_after(timeout_s):
                 async with self._engine.connect() as connection:
                     yield connection
-        except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
-            if isinstance(getattr(error, "orig", None), psycopg.errors.InsufficientPrivilege):
-                raise Misconfigured(
-                    f"The database's user lacks a privilege: {describe(error)}"
-                ) from None
-            if not _is_outage(error):
-                raise
-            await self._engine.dispose()  # the other connections are likely as dead
-            cause = "it did not answer" if isinstance(error, TimeoutError) else describe(error)
-            raise Unreachable(f"Cannot use the database: {cause}") from None
+        except _FAULTS as error:
+            await self._raise_for(error)
 
     @asynccontextmanager
     async def transaction(self, timeout_s: float | None = None) -> AsyncIterator[AsyncConnection]:
@@ -115,12 +113,17 @@ class Database:
         self, function: str, argument: object, returns: type[T], timeout_s: float = 0.0
     ) -> T:
         """Call one of the schema's functions: JSON in, JSON out, one round trip, one commit."""
-        parameters = {"argument": encode(argument)}
-        async with self.connection(timeout_s or TIMEOUT_S) as connection:
-            asked_at = time.monotonic()
-            reply = (await connection.execute(_calling(function), parameters)).scalar_one()
-            timed = msgspec.json.decode(reply, type=_Timed)
-            self.clock.observe(timed.now, asked_at)
+        statement = _CALL.format(function)
+        parameters = [encode(argument)]
+        try:
+            with anyio.fail_after(timeout_s or TIMEOUT_S):
+                async with self._bare_connection() as connection:
+                    asked_at = time.monotonic()
+                    [(reply,)] = await (await connection.execute(statement, parameters)).fetchall()
+                    timed = msgspec.json.decode(reply, type=_Timed)
+                    self.clock.observe(timed.now, asked_at)
+        except _FAULTS as error:
+            await self._raise_for(error)
         return msgspec.json.decode(timed.result, type=returns)
 
     async def insist(self, action: Callable[[], Awaitable[T]]) -> T:
@@ -147,23 +150,57 @@ class Database:
 
     async def aclose(self) -> None:
         with anyio.move_on_after(2, shield=True):
-            await self._engine.dispose()
+            await self._disconnect()
+
+    @asynccontextmanager
+    async def _bare_connection(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
+        """The driver's own, and kept out of the pool between calls: either layer doubles a call."""
+        pool = self._engine.pool  # which is replaced by an outage, and by closing
+        held = self._held.pop() if self._held else await self._engine.connect()
+        try:
+            yield held.sync_connection.connection.driver_connection  # type: ignore[misc,union-attr]
+        except BaseException:
+            await _give_back(held, broken=True)
+            raise
+        if len(self._held) < self._most_held and pool is self._engine.pool:
+            self._held.append(held)
+        else:
+            await _give_back(held)
+
+    async def _raise_for(self, error: Exception) -> NoReturn:
+        if isinstance(_cause(error), psycopg.errors.InsufficientPrivilege):
+            raise Misconfigured(
+                f"The database's user lacks a privilege: {describe(error)}"
+            ) from None
+        if not _is_outage(error):
+            raise error
+        await self._disconnect()  # the other connections are likely as dead
+        cause = "it did not answer" if isinstance(error, TimeoutError) else describe(error)
+        raise Unreachable(f"Cannot use the database: {cause}") from None
+
+    async def _disconnect(self) -> None:
+        while self._held:
+            await _give_back(self._held.pop())
+        await self._engine.dispose()
 
 
-@cache
-def _calling(function: str) -> TextClause:
-    return text(
-        f"SELECT json_build_object('result', postgate.{function}(CAST(:argument AS jsonb)), "
-        "'now', postgate.clock())::text"
-    )
+async def _give_back(connection: AsyncConnection, *, broken: bool = False) -> None:
+    with anyio.CancelScope(shield=True):
+        if broken:
+            await connection.invalidate()
+        await connection.close()
 
 
-def _is_past_a_limit(cause: BaseException | None) -> bool:
+def _cause(error: BaseException) -> BaseException:
+    return getattr(error, "orig", None) or error
+
+
+def _is_past_a_limit(cause: BaseException) -> bool:
     return (getattr(cause, "sqlstate", None) or "").startswith("54")
 
 
-def _is_outage(error: BaseException) -> bool:
-    cause = getattr(error, "orig", None)
+def _is_outage(error: Exception) -> bool:
+    cause = _cause(error)
     if _is_past_a_limit(cause):  # no amount of waiting mends that
         return False
     passing = (
@@ -171,4 +208,4 @@ def _is_outage(error: BaseException) -> bool:
         psycopg.InterfaceError,
         psycopg.errors.ReadOnlySqlTransaction,
     )
-    return cause is None or isinstance(cause, passing)
+    return isinstance(cause, passing) or not isinstance(cause, psycopg.Error)
