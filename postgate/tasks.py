@@ -1,10 +1,13 @@
 """Tasks that serve a block of code, and end with it."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import anyio
 from anyio.abc import TaskGroup
+
+Job = Callable[[], Awaitable[object]]
 
 
 def first_error(error: BaseException) -> BaseException:
@@ -41,3 +44,25 @@ async def finishing_within(seconds: float) -> AsyncIterator[None]:
         with block:
             yield
     await anyio.lowlevel.checkpoint_if_cancelled()
+
+
+class Crew:
+    """Runs short jobs at once, on tasks that it reuses: starting one costs a tenth of a post."""
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._idle: list[asyncio.Future[Job]] = []
+
+    def start(self, job: Job) -> None:
+        if self._idle and not (idle := self._idle.pop()).cancelled():
+            idle.set_result(job)
+        else:
+            self._tasks.start_soon(self._work, job)
+
+    async def _work(self, job: Job) -> None:
+        while True:
+            await job()
+            del job  # it may hold what a person wrote
+            self._idle.append(idle := asyncio.get_running_loop().create_future())
+            job = await idle
+            del idle

@@ -31,6 +31,8 @@ UNBLOCKED_BYTES = 16 * 1024  # a socket takes this much at once, whatever the se
 FREE_READS, READS_PER_S = 4, 4000
 SHORTEST_REST_S, LONGEST_REST_S = 0.025, 0.4
 
+_timeout = lru_cache(maxsize=64)(aiohttp.ClientTimeout)
+
 
 @contextmanager
 def as_httpx_errors() -> Iterator[None]:
@@ -108,7 +110,7 @@ class Http:
     """
 
     def __init__(self, headers: Mapping[str, str] | None = None) -> None:
-        self._headers = {"user-agent": "postgate", **(headers or {})}
+        self._headers = {"user-agent": "postgate", "accept-encoding": "identity", **(headers or {})}
 
     @asynccontextmanager
     async def stream(
@@ -145,7 +147,6 @@ class Http:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            skip_auto_headers=("Accept-Encoding", "Content-Type"),
         )
         # aiohttp would repeat a PUT or DELETE after a broken connection, and if the repeat then
         # failed to connect, a request that did leave would be reported as never sent.
@@ -169,9 +170,10 @@ class Http:
                 address,
                 headers={**self._headers, **headers, **(options.get("headers") or {})},
                 data=data or None,
+                skip_auto_headers=None if data else ("Content-Type",),
                 allow_redirects=False,
                 proxy=proxy,
-                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=timeout_s),
+                timeout=_timeout(connect=CONNECT_TIMEOUT_S, sock_read=timeout_s),
             )
         response = httpx.Response(
             reply.status, headers=reply.raw_headers, stream=_Reply(reply), request=request

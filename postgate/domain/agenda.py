@@ -36,9 +36,9 @@ def agenda_of(chat: Chat) -> tuple[Entry, ...]:
 
 
 def _sending(chat: Chat) -> list[Entry]:
-    outbox = chat.outbox()
-    if attempt := next((post.attempt for post in outbox if post.attempt), None):
+    if attempt := chat.call_in_flight():
         return [Entry(SEND, attempt.owner)]
+    outbox = chat.outbox()
     times = (max(post.queued_at or 0.0, post.retry_at, post.attempted_at) for post in outbox)
     due_at = chat.lane.send_after or min(min(times, default=NEVER), next_typing(chat, 0.0)[1])
     if chat.starved:

@@ -5,8 +5,11 @@ the outbox lane. A `Chat` holds only the unfinished part of that stream's state.
 plain function that reads it and records events; the store runs it again if the chat has moved.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Literal, NamedTuple
 from uuid import UUID
 
@@ -19,13 +22,13 @@ from postgate.domain.head import Head
 from postgate.domain.ids import digest
 from postgate.domain.pacing import Lane
 from postgate.domain.policy import DEFAULT_TENANT
-from postgate.domain.post import Post
+from postgate.domain.post import Order, Post
 from postgate.domain.turn import Turn
 
 WINDOW = 64  # how many of a chat's queued posts are in memory at once
 
 Subject = Post | Turn | Conversation
-Order = tuple[float, int]
+_PLACE, _QUEUED_AT = attrgetter("place"), attrgetter("queued_at")
 
 
 class ChatRef(NamedTuple):
@@ -36,6 +39,7 @@ class ChatRef(NamedTuple):
     tenant: str
 
 
+@lru_cache(maxsize=4096)
 def chat_ref(account: str, chat: str, channel: str = "", tenant: str = DEFAULT_TENANT) -> ChatRef:
     """A chat belongs to its account, so renaming a channel loses nothing."""
     id = UUID(bytes=blake2b(f"{account}\n{chat}".encode(), digest_size=16).digest())
@@ -101,6 +105,7 @@ class Chat:
         self.looked_up: Mapping[Key, str | None] = {}  # the subject that took it; None if free
         self.records: list[e.Record] = []
         self.claims: dict[Key, int] = {}
+        self._outbox: Sequence[Post] | None = None  # shared with forks, so never changed in place
 
     def fork(self, now: float, looked_up: Mapping[Key, str | None]) -> "Chat":
         """A copy to decide on. Time never runs backwards in a chat, whoever's clock is asked."""
@@ -113,19 +118,30 @@ class Chat:
             subjects=self.subjects.copy(),
             horizon=self.horizon,
         )
-        fork.looked_up = looked_up
+        fork.looked_up, fork._outbox = looked_up, self.outbox()
         return fork
 
     def record(self, event: e.Event, body: e.Body = e.NO_BODY) -> None:
         record = e.Record(self.seq + 1, self.now, event, body)
         if (name := event.subject) is not None:
-            new = isinstance(event, e.PostOpened | e.TurnStarted)
-            self.subjects[name] = evolve(None if new else self._subject(name), record)
+            new = type(event) in (e.PostOpened, e.TurnStarted)
+            self.put(name, evolve(None if new else self._subject(name), record))
         if not self.records and (self.lane.send_after or self.lane.turn_after):
             self.lane = replace(self.lane, send_after=0.0, turn_after=0.0)
         self.head = head.evolve(self.head, record)
         self.seq = record.seq
         self.records.append(record)
+
+    def put(self, name: str, subject: Subject | None) -> None:
+        """The outbox is kept in order here, so that a deep backlog does not slow each decision."""
+        if isinstance(subject, Post):
+            outbox = list(self.outbox())
+            if place := self._place(self.subjects.get(name)):
+                del outbox[bisect_left(outbox, place, key=_PLACE)]
+            if self._place(subject):
+                insort(outbox, subject, key=_PLACE)
+            self._outbox = outbox
+        self.subjects[name] = subject
 
     def claim(self, key: Key) -> bool:
         """Account for a key with the next event. False if the chat already has.
@@ -174,15 +190,23 @@ class Chat:
         subject = self._subject(e.conversation_subject(thread))
         return subject if isinstance(subject, Conversation) else Conversation()
 
-    def outbox(self) -> list[Post]:
+    def outbox(self) -> Sequence[Post]:
         """The first of the posts that there is something to do for, in order."""
-        queued = [
-            ((at, post.position), post)
-            for post in self.subjects.values()
-            if isinstance(post, Post) and (at := post.queued_at) is not None
-        ]
-        queued.sort(key=lambda entry: entry[0])
-        return [post for order, post in queued if self.horizon is None or order <= self.horizon]
+        if self._outbox is None:
+            posts = (each for each in self.subjects.values() if isinstance(each, Post))
+            self._outbox = sorted(filter(self._place, posts), key=_PLACE)
+        return self._outbox
+
+    def unresolved(self) -> Sequence[Post]:
+        """The head of the outbox, which has every post with a call in flight or a doubt."""
+        outbox = self.outbox()
+        return outbox[: bisect_right(outbox, 0.0, key=_QUEUED_AT)]
+
+    def call_in_flight(self) -> e.AttemptStarted | None:
+        for post in self.unresolved():
+            if post.attempt:
+                return post.attempt
+        return None
 
     @property
     def starved(self) -> bool:
@@ -194,17 +218,25 @@ class Chat:
         self.records, self.claims = [], {}
         outbox = self.outbox()
         if len(outbox) > 2 * WINDOW:
-            outbox = outbox[:WINDOW]
-            self.horizon = (outbox[-1].queued_at or 0.0, outbox[-1].position)
-        keep = {*wanted, *(post.id for post in outbox)}
-        keep.update(id for post in outbox for id in post.replaces)
-        keep.add(e.conversation_subject(""))
+            outbox = self._outbox = outbox[:WINDOW]
+            self.horizon = outbox[-1].place
+        keep = {*wanted, e.conversation_subject("")}
+        for post in outbox:
+            keep.add(post.id)
+            if post.replaces:
+                keep.update(post.replaces)
         for name, thread in self.head.threads.items():
             keep.add(e.conversation_subject(name))
             if isinstance(running := self.subjects.get(thread.turn or ""), Turn):
                 keep.add(running.id)
                 keep.update(each.post for each in running.posts[-2:])
-        self.subjects = {name: each for name, each in self.subjects.items() if name in keep}
+        for name in self.subjects.keys() - keep:
+            del self.subjects[name]
+
+    def _place(self, subject: Subject | None) -> Order | None:
+        """None unless it is a post that is queued on this side of the horizon."""
+        place = subject.place if isinstance(subject, Post) else None
+        return place if place and (self.horizon is None or place <= self.horizon) else None
 
     def _subject(self, name: str) -> Subject | None:
         if name not in self.subjects:

@@ -237,7 +237,7 @@ class TurnEnded(_TurnEvent, frozen=True):
 # A post
 
 
-class _PostEvent(_Event, frozen=True):
+class PostEvent(_Event, frozen=True):
     post: str
 
     @property
@@ -245,7 +245,7 @@ class _PostEvent(_Event, frozen=True):
         return self.post
 
 
-class PostOpened(_PostEvent, frozen=True):
+class PostOpened(PostEvent, frozen=True):
     kind: PostKind
     thread: str = ""
     turn: str | None = None
@@ -255,7 +255,7 @@ class PostOpened(_PostEvent, frozen=True):
     topic_s: float = 0.0
 
 
-class PostRevised(_PostEvent, frozen=True):
+class PostRevised(PostEvent, frozen=True):
     """The wanted text is the first `keep` characters of the last one, then the body's text."""
 
     keep: int = 0
@@ -265,7 +265,7 @@ class PostRevised(_PostEvent, frozen=True):
     replaces: tuple[str, ...] = ()  # posts to remove once this one is delivered
 
 
-class PostLaidOut(_PostEvent, frozen=True):
+class PostLaidOut(PostEvent, frozen=True):
     """Where a revision was split, and a digest of what each part must show."""
 
     revision: int
@@ -273,7 +273,7 @@ class PostLaidOut(_PostEvent, frozen=True):
     digests: tuple[str, ...]
 
 
-class AttemptStarted(_PostEvent, frozen=True):
+class AttemptStarted(PostEvent, frozen=True):
     number: int
     action: Action
     owner: int
@@ -288,13 +288,13 @@ class AttemptStarted(_PostEvent, frozen=True):
     seals: bool = False  # once this has landed, the message takes no other content
 
 
-class AttemptEnded(_PostEvent, frozen=True):
+class AttemptEnded(PostEvent, frozen=True):
     number: int
     result: Result
     retry_at: float = 0.0
 
 
-class LateReportNoted(_PostEvent, frozen=True):
+class LateReportNoted(PostEvent, frozen=True):
     """The true outcome of an attempt that had already been recorded as unknown."""
 
     attempt: AttemptStarted
@@ -302,26 +302,26 @@ class LateReportNoted(_PostEvent, frozen=True):
     fresh: bool  # it names no message that the log already accounts for
 
 
-class ReceiptNoted(_PostEvent, frozen=True):
+class ReceiptNoted(PostEvent, frozen=True):
     message_id: str
     status: Literal["sent", "delivered", "read", "failed"]
     key: str = ""  # set if this is the first that the log hears of the message
     detail: str = ""
 
 
-class PartRetired(_PostEvent, frozen=True):
+class PartRetired(PostEvent, frozen=True):
     """It can no longer be edited, so it and the parts after it get replacements."""
 
     part: int
 
 
-class PostDoubted(_PostEvent, frozen=True):
+class PostDoubted(PostEvent, frozen=True):
     """The database was restored from a backup. Any of this post may have been sent `since`."""
 
     since: float
 
 
-class DoubtDecided(_PostEvent, frozen=True):
+class DoubtDecided(PostEvent, frozen=True):
     """What follows when no more evidence is to be had.
 
     fill: the create did not land, so its content goes into the fence.
@@ -333,33 +333,33 @@ class DoubtDecided(_PostEvent, frozen=True):
     decision: Literal["fill", "fill_marked", "abandon", "hold"]
 
 
-class DoubtSettled(_PostEvent, frozen=True):
+class DoubtSettled(PostEvent, frozen=True):
     """An operator has seen that the create in doubt was shown."""
 
     by: str
 
 
-class CleanupAbandoned(_PostEvent, frozen=True):
+class CleanupAbandoned(PostEvent, frozen=True):
     """Strays are no longer looked for or deleted."""
 
     reason: str
 
 
-class PostEnded(_PostEvent, frozen=True):
+class PostEnded(PostEvent, frozen=True):
     state: Literal["expired", "cancelled"]
     reason: str
     by: str = ""
 
 
-class PostRetried(_PostEvent, frozen=True):
+class PostRetried(PostEvent, frozen=True):
     by: str
 
 
-class PostPaused(_PostEvent, frozen=True):
+class PostPaused(PostEvent, frozen=True):
     by: str
 
 
-class PostResumed(_PostEvent, frozen=True):
+class PostResumed(PostEvent, frozen=True):
     by: str
 
 

@@ -19,6 +19,9 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     waiting: tuple[e.Waiting, ...] = ()
 
 
+_IDLE = Thread()
+
+
 class Head(Struct, frozen=True, omit_defaults=True):
     threads: dict[str, Thread] = field(default_factory=dict)  # the busy ones only
     group: bool = False
@@ -31,11 +34,13 @@ class Head(Struct, frozen=True, omit_defaults=True):
     lapsed: tuple[str, ...] = ()  # threads where a prompt lapsed since the last response
 
     def thread(self, thread: str) -> Thread:
-        return self.threads.get(thread) or Thread()
+        return self.threads.get(thread) or _IDLE
 
 
 def evolve(head: Head, record: e.Record) -> Head:
     match event := record.event:
+        case e.PostEvent():
+            return _told(head, event, record.at) if isinstance(event, e.PostOpened) else head
         case e.MessageReceived():
             return _received(head, event, record)
         case e.RetryAsked():
@@ -49,9 +54,6 @@ def evolve(head: Head, record: e.Record) -> Head:
             return _with_thread(head, event.thread, Thread(event.turn, rest))
         case e.TurnEnded():
             return _with_thread(head, event.thread, Thread(None, head.thread(event.thread).waiting))
-        case e.PostOpened() if event.topic:
-            told = {topic: until for topic, until in head.told.items() if until > record.at}
-            return replace(head, told={**told, event.topic: record.at + event.topic_s})
         case e.PromptClosed() | e.DecisionRefused():
             others = tuple(thread for thread in head.lapsed if thread != event.thread)
             unanswered = isinstance(event, e.PromptClosed) and not event.by
@@ -89,6 +91,13 @@ def _with_hold(holds: tuple[Hold, ...], hold: Hold) -> tuple[Hold, ...]:
     *earlier, latest = _merged((*holds, hold))
     longest = sorted(earlier, key=lambda each: each[0] - each[1])[:KEPT_HOLDS]
     return (*sorted(longest), latest)
+
+
+def _told(head: Head, event: e.PostOpened, at: float) -> Head:
+    if not event.topic:
+        return head
+    told = {topic: until for topic, until in head.told.items() if until > at}
+    return replace(head, told={**told, event.topic: at + event.topic_s})
 
 
 def _received(head: Head, event: e.MessageReceived, record: e.Record) -> Head:

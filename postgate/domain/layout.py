@@ -1,9 +1,12 @@
 """From a post's Markdown to the content of each of its messages."""
 
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from postgate.domain.content import Content, Span, TextLimit
-from postgate.domain.ids import digest
 from postgate.domain.markdown import parse
 from postgate.domain.means import Means
 from postgate.domain.post import Part, Post
@@ -18,8 +21,10 @@ PREVIEW_CHARS = 32_000
 HEAVY_CHARS = 64_000
 
 
-def is_heavy(post: Post) -> bool:
-    return post.final and len(post.text) > HEAVY_CHARS and len(post.revisions) not in post.rendered
+def first_heavy(posts: Iterable[Post]) -> Post | None:
+    """One that has yet to be rendered."""
+    long = (post for post in posts if len(post.text) > HEAVY_CHARS and post.final)
+    return next((p for p in long if p.unsettled and len(p.revisions) not in p.rendered), None)
 
 
 def render(post: Post, revision: int, means: Means) -> list[Content]:
@@ -55,7 +60,9 @@ def _render(post: Post, revision: int, means: Means) -> list[Content]:
 
 
 def digest_of(content: Content) -> str:
-    return digest(content.text, content.spans, content.buttons, content.file)
+    """Of JSON, since `repr` is slow and escapes by its Python's version of Unicode."""
+    shown = encode((content.text, content.spans, content.buttons, content.file))
+    return blake2b(shown, digest_size=8).hexdigest()
 
 
 def dressed(content: Content, part: Part, limit: TextLimit) -> Content:

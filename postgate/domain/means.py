@@ -1,6 +1,7 @@
 """What the rules may use on one channel: its platform's abilities and its settings."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from postgate.domain.platform import Abilities, CanDelete, CanEdit, CanFind, CanType, Pace, Platform
 from postgate.domain.policy import ChannelSettings
@@ -39,7 +40,7 @@ class Means:
     def shows_progress(self) -> bool:
         return self.rewrites and self.settings.progress != "off"
 
-    @property
+    @cached_property
     def max_messages(self) -> int | None:
         quota = self.abilities.reply_quota
         caps = (self.settings.max_messages, quota and max(1, quota - 1))

@@ -1,6 +1,6 @@
 """The next call that narrows the difference between what one post shows and what it should."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from postgate.domain import events as e
 from postgate.domain import ladder, layout
@@ -14,7 +14,7 @@ from postgate.domain.post import ERASED, RESTORED, WINDOW_CLOSED, Part, Post, Wa
 KEPT_EDITS = 3
 
 
-class Move(NamedTuple):
+class Move(Struct, frozen=True):
     post: str
     action: e.Action
     part: int = 0
@@ -107,7 +107,7 @@ def _show(chat: Chat, post: Post, means: Means, me: int) -> Move | float:
 
 def _in_doubt(chat: Chat) -> bool:
     """While one create is unresolved, a search could not tell it from another."""
-    return any(post.doubt and post.unsettled for post in chat.outbox())
+    return any(post.doubt and post.unsettled for post in chat.unresolved())
 
 
 def _create(chat: Chat, move: Move, means: Means) -> Move | float:

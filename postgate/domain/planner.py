@@ -1,9 +1,11 @@
 """Choosing a chat's next call: one at a time, in order, within its waits and paces."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import zip_longest
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from postgate.domain import events as e
@@ -21,9 +23,10 @@ from postgate.domain.turn import Turn
 TYPING_AFTER_S = 0.3  # an answer that comes sooner needs no hint, and would wait behind one
 TYPING_TIMEOUT_S = 2.0
 
+_CONVERSATION_ORDER, _LAST_TRIED = attrgetter("due_at", "position"), attrgetter("attempted_at")
 
-@dataclass(frozen=True)
-class Call:
+
+class Call(Struct, frozen=True):
     """A recorded attempt, with all that is needed to make it."""
 
     attempt: e.AttemptStarted
@@ -55,7 +58,7 @@ class Gate(Protocol):
 def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Render | None:
     """Record the next attempt and return it. With none due, note when to look again."""
     outbox = chat.outbox()
-    if not (outbox or chat.head.threads) or any(post.attempt for post in outbox):
+    if not (outbox or chat.head.threads) or chat.call_in_flight():
         return None
     if _expire(chat, outbox, means, gate):
         outbox = chat.outbox()
@@ -65,14 +68,15 @@ def plan(chat: Chat, means: Means, me: int, gate: Gate) -> Call | Typing | Rende
         return None
     if chat.now < gate.ready_at(urgent=urgent):
         return None
-    if heavy := next((post for post in outbox if post.unsettled and layout.is_heavy(post)), None):
+    if heavy := layout.first_heavy(outbox):
         _look_again(chat, chat.now + 30)
         return Render(heavy)
 
     seq = chat.seq
     move = _choose(chat, outbox, means, me, gate)
     for post in outbox:
-        posting.remove_replaced(chat, post.id)
+        if post.replaces:
+            posting.remove_replaced(chat, post.id)
     if isinstance(move, Move):
         return _start(chat, move, means, me)
     if chat.seq > seq:  # what was decided on the way may have freed other posts
@@ -100,14 +104,16 @@ def _look_again(chat: Chat, at: float) -> None:
 
 
 def _ready_at(chat: Chat, means: Means, *, urgent: bool) -> float:
-    paces = zip(means.paces(group=chat.head.group), chat.lane.paces, strict=False)
-    paced = (pacing.ready_at(pace, whole_at, urgent=urgent) for pace, whole_at in paces)
-    return max(chat.head.not_before, chat.lane.free_at, *paced)
+    at = max(chat.head.not_before, chat.lane.free_at)
+    for pace, whole_at in zip(means.paces(group=chat.head.group), chat.lane.paces, strict=False):
+        at = max(at, pacing.ready_at(pace, whole_at, urgent=urgent))
+    return at
 
 
-def _expire(chat: Chat, outbox: list[Post], means: Means, gate: Gate) -> bool:
+def _expire(chat: Chat, outbox: Sequence[Post], means: Means, gate: Gate) -> bool:
     before, deadline_s = chat.seq, means.settings.deadline_s
-    for post in outbox:
+    overdue_before = chat.now - deadline_s
+    for post in [post for post in outbox if post.wanted_at <= overdue_before]:
         since = post.wanted_at if post.unsettled else max(post.wanted_at, post.settled_at or 0)
         age_s = chat.now - since
         if age_s < deadline_s or not (post.final or post.ended):
@@ -124,7 +130,7 @@ def _expire(chat: Chat, outbox: list[Post], means: Means, gate: Gate) -> bool:
     return chat.seq > before
 
 
-def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -> Move | float:
+def _choose(chat: Chat, outbox: Sequence[Post], means: Means, me: int, gate: Gate) -> Move | float:
     """The most pressing move that keeps the order of creates, or when there may be one."""
     moves: dict[str, Move | float] = {}
 
@@ -134,15 +140,18 @@ def _choose(chat: Chat, outbox: list[Post], means: Means, me: int, gate: Gate) -
         return moves[post.id]
 
     wait = NEVER
-    casual_at = max(_ready_at(chat, means, urgent=False), gate.ready_at(urgent=False))
-    for post in sorted(outbox, key=lambda post: (0, 0) if post.urgent else (1, post.attempted_at)):
-        if not post.urgent and chat.now < casual_at:
-            return min(wait, casual_at)
+    urgent = [post for post in outbox if post.urgent]
+    casual = [] if len(urgent) == len(outbox) else [post for post in outbox if not post.urgent]
+    for post in (*urgent, *sorted(casual, key=_LAST_TRIED)):
+        if not post.urgent:
+            casual_at = max(_ready_at(chat, means, urgent=False), gate.ready_at(urgent=False))
+            if chat.now < casual_at:
+                return min(wait, casual_at)
         move = move_of(post)
         if isinstance(move, Move) and move.starts_a_message:
             move = next(
                 first
-                for other in sorted(outbox, key=lambda other: (other.due_at, other.position))
+                for other in sorted(outbox, key=_CONVERSATION_ORDER)
                 if other.thread == post.thread
                 and isinstance(first := move_of(other), Move)
                 and (first.starts_a_message or _has_parts_to_come(chat.post(other.id)))

@@ -1,14 +1,15 @@
 """A post: what it should show, what the chat is known to show, and what is in doubt."""
 
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
+from propcache.api import cached_property
 
 from postgate.domain.content import Button, Content, File
 from postgate.domain.events import AttemptStarted, PostKind, PostLaidOut
 
 State = Literal["pending", "waiting", "in_doubt", "delivered", "failed", "expired", "cancelled"]
+Order = tuple[float, int]
 
 WINDOW_CLOSED = "the platform's reply window has closed"
 ERASED = "its content was erased"
@@ -177,7 +178,7 @@ class Post(Struct, frozen=True, kw_only=True, dict=True):
     def in_doubt(self) -> bool:
         return self.doubt is not None or self.unrecorded_since is not None
 
-    @property
+    @cached_property
     def state(self) -> State:
         """`pending` reads as `waiting` in the audit while the chat or its channel must wait."""
         if self.final and self.converged:
@@ -195,14 +196,14 @@ class Post(Struct, frozen=True, kw_only=True, dict=True):
             return False
         return bool(self.doubt) or ((self.final or self.previews) and not self.converged)
 
-    @property
+    @cached_property
     def urgent(self) -> bool:
         """Answers, prompts and notices go before progress and previews."""
         return self.unsettled and (bool(self.doubt) or (self.final and self.kind != "progress"))
 
     @cached_property
     def queued_at(self) -> float | None:
-        """Its place in the outbox, or None if there is nothing to do for it."""
+        """The time that orders it in the outbox, or None if there is nothing to do for it."""
         unsettled = self.unsettled
         if self.attempt or (self.doubt and unsettled):
             return 0.0  # first, so that whoever loads the chat sees that its lane is taken
@@ -211,6 +212,11 @@ class Post(Struct, frozen=True, kw_only=True, dict=True):
         if self.litter:
             return self.opened_at
         return min(filter(None, (watch.due_at for watch in self.watches)), default=None)
+
+    @cached_property
+    def place(self) -> Order | None:
+        """Where it stands in the outbox. No two posts of a chat share a place."""
+        return None if self.queued_at is None else (self.queued_at, self.position)
 
     @property
     def lost(self) -> list[Doubt | Watch]:

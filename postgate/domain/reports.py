@@ -81,7 +81,7 @@ def note_wait(chat: Chat, result: Result) -> None:
 
 def take_over_lane(chat: Chat, dead: int) -> None:
     """An attempt whose process is gone is unknown, never failed: it may well have landed."""
-    for post in chat.outbox():
+    for post in chat.unresolved():
         if post.attempt and post.attempt.owner == dead:
             result = Unknown("its process stopped before it recorded the outcome")
             chat.record(e.AttemptEnded(post.id, post.attempt.number, result))

@@ -1,7 +1,8 @@
 """What a commit has finished. Only the process that commits a fact sees it, and only once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from postgate.domain import events as e
 from postgate.domain.chat import Chat, ChatRef
@@ -13,22 +14,22 @@ from postgate.store.slots import Decided
 REPORTED = ("delivered", "failed", "expired", "cancelled", "in_doubt")
 
 
-class Received(NamedTuple):
+class Received(Struct, frozen=True):
     use: e.Use
 
 
-class Stepped(NamedTuple):
+class Stepped(Struct, frozen=True):
     turn: str
     seq: int
     name: str
 
 
-class Ended(NamedTuple):
+class Ended(Struct, frozen=True):
     turn: Turn
     how: e.TurnEnded
 
 
-class Attempted(NamedTuple):
+class Attempted(Struct, frozen=True):
     post: Post
     attempt: e.AttemptStarted
     began_at: float
@@ -43,7 +44,7 @@ class Attempted(NamedTuple):
         return getattr(self.result, "detail", "")
 
 
-class Reached(NamedTuple):
+class Reached(Struct, frozen=True):
     """A post has come to one of the `REPORTED` states."""
 
     post: Post

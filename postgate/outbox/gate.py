@@ -35,11 +35,10 @@ class Gate:
         if self.shut or self.calls >= (MAX_CALLS if urgent else CASUAL_CALLS):
             return now + SOON_S
         assert self.stream is not None
-        paced = (
-            pacing.ready_at(pace, self._whole_at[kind], urgent=urgent)
-            for kind, pace in self._paces(edit)
-        )
-        return max((self.stream.not_before, *paced))
+        at = self.stream.not_before
+        for kind, pace in self._paces(edit):
+            at = max(at, pacing.ready_at(pace, self._whole_at[kind], urgent=urgent))
+        return at
 
     def room(self, now: float, *, urgent: bool) -> int:
         if (spare_s := now - self.ready_at(now, urgent=urgent)) < 0:

@@ -1,7 +1,7 @@
 """The outbox worker: take a lane, commit the intent, make the call, record how it ended."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -23,6 +23,7 @@ from postgate.store.log import Log
 from postgate.store.membership import Membership
 from postgate.store.slots import Decided, Effect
 from postgate.store.wakeups import Queue, Wakeups
+from postgate.tasks import Crew
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +41,10 @@ class Worker:
     ) -> None:
         self._log, self._membership, self._wakeups = chat_log, membership, wakeups
         self._clock = chat_log.database.clock
-        self._tasks, self._mask = tasks, mask
+        self._crew, self._mask = Crew(tasks), mask
         self._gates: dict[str, Gate] = {}
         self._owed_until = 0.0
+        self._unrecorded = 0  # calls that have ended
         self._stopped = False
         self._rendering = anyio.CapacityLimiter(1)
         chat_log.followers.append(self._follow)
@@ -51,7 +53,7 @@ class Worker:
 
     @property
     def calls(self) -> int:
-        return sum(gate.calls for gate in self._gates.values())
+        return self._unrecorded + sum(gate.calls for gate in self._gates.values())
 
     async def serve(self, channel: Channel) -> None:
         gate = self._gates[channel.account] = Gate(channel, partial(self._senders, channel))
@@ -97,7 +99,7 @@ class Worker:
         if gate is None or gate.shut or self._stopped:
             return
         approach = Approach(gate, chat.now, invited=invited)
-        epoch, ref, start = self._log.epoch, chat.ref, self._tasks.start_soon
+        epoch, ref, start = self._log.epoch, chat.ref, self._start
         match planner.plan(chat, gate.channel.means, epoch, approach):
             case Call() as call:
                 edit = call.attempt.action == "edit"
@@ -110,21 +112,29 @@ class Worker:
             case Render() as render:
                 effects.append(Effect(partial(start, self._render, gate.channel, ref, render)))
 
-    async def _attempt(self, gate: Gate, ref: ChatRef, call: Call, turn: str | None) -> None:
-        with log_fields.carrying(turn=turn, post=call.attempt.post):
-            await self._call(gate, ref, call)
+    def _start(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        self._crew.start(partial(work, *arguments))
 
-    async def _call(self, gate: Gate, ref: ChatRef, call: Call) -> None:
-        channel = gate.channel
+    async def _attempt(self, gate: Gate, ref: ChatRef, call: Call, turn: str | None) -> None:
+        channel, attempt = gate.channel, call.attempt
+        with log_fields.carrying(turn=turn, post=attempt.post):
+            result = await self._call(gate, ref, call)
+            self._unrecorded += 1
+            try:
+                await self._report(
+                    channel, ref, result, lambda c, r: reports.report(c, attempt, r, channel.means)
+                )
+            finally:
+                self._unrecorded -= 1
+
+    async def _call(self, gate: Gate, ref: ChatRef, call: Call) -> Result:
+        """The gate is left before the outcome is stored, whose commit may begin the next call."""
         try:
-            if self._membership.alive and call.attempt.owner == self._log.epoch:
-                result = await calls.make(call, channel.platform, ref, self._log.database)
-                channel.breaker.note(worked=not isinstance(result, NotSent | Unknown))
-            else:
-                result = NotSent("its process had lost its lease")
-            await self._report(
-                channel, ref, result, lambda c, r: reports.report(c, call.attempt, r, channel.means)
-            )
+            if not (self._membership.alive and call.attempt.owner == self._log.epoch):
+                return NotSent("its process had lost its lease")
+            result = await calls.make(call, gate.channel.platform, ref, self._log.database)
+            gate.channel.breaker.note(worked=not isinstance(result, (NotSent, Unknown)))
+            return result
         finally:
             gate.calls -= 1
             if any(gate.backlog.values()):

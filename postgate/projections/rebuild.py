@@ -155,7 +155,7 @@ def _keep_if_unfinished(chat: Chat, name: str, subject: Subject) -> None:
     """As much as the agenda needs."""
     queued = isinstance(subject, Post) and subject.queued_at is not None
     if queued or (isinstance(subject, Turn) and not subject.ended):
-        chat.subjects[name] = subject
+        chat.put(name, subject)
         if queued and len(chat.subjects) > 4 * WINDOW + len(chat.head.threads):
             chat.compact()
 

@@ -1,8 +1,7 @@
 """A result that another task will supply."""
 
+import asyncio
 from typing import Generic, TypeVar
-
-import anyio
 
 T = TypeVar("T")
 
@@ -15,12 +14,12 @@ class Promise(Generic[T]):
 
     def __init__(self) -> None:
         self.done = self.abandoned = False
-        self._event: anyio.Event | None = None
+        self._event: asyncio.Event | None = None
         self._error: Exception | None = None
 
     async def settled(self) -> None:
         if not self.done:
-            self._event = self._event or anyio.Event()
+            self._event = self._event or asyncio.Event()
             await self._event.wait()
 
     async def result(self) -> T:

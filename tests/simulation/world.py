@@ -61,7 +61,7 @@ class Database:
                 break
             except NotLoaded as missing:
                 if isinstance(missing.needed, str):
-                    self.chat.subjects[missing.needed] = self.replay(missing.needed)
+                    self.chat.put(missing.needed, self.replay(missing.needed))
                 else:
                     looked_up[missing.needed] = None
         self.records += chat.records

@@ -66,7 +66,7 @@ class Api:
     def __init__(self, settings: FeishuSettings) -> None:
         self._settings = settings
         self._base = str(settings.api_base).rstrip("/")
-        self._http = Http({"accept-encoding": "identity"})
+        self._http = Http()
         self._token = AccessToken(self._issue_token)
 
     async def call(self, method: str, path: str, shape: type[T], **options: Any) -> T:

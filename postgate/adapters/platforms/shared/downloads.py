@@ -20,7 +20,7 @@ class Downloads:
         self._base = _origin(httpx.URL(str(api_base)))
         self._hosts = frozenset(hosts)
         self._suffixes = tuple(host[1:] for host in self._hosts if host.startswith("*."))
-        self._http = Http({"accept-encoding": "identity"})
+        self._http = Http()
 
     def allows(self, url: str | httpx.URL) -> bool:
         """Also for any other address that a payload names, such as where to upload or reply."""

@@ -19,7 +19,6 @@ from postgate.adapters.platforms.shared.downloads import Downloads
 T = TypeVar("T")
 
 MAX_REMEMBERED = 10_000
-_HEADERS = {"accept-encoding": "identity"}
 
 
 def _is_bare(url: AnyHttpUrl) -> AnyHttpUrl:
@@ -51,7 +50,7 @@ class ServerApi(ABC):
         self.address = str(address).rstrip("/")
         self.credentials = credentials
         self._secrets = secrets
-        self._http = Http(_HEADERS)
+        self._http = Http()
         self._downloads = Downloads(address, file_hosts)
         self._remembered: dict[str, Any] = {}
 
@@ -67,7 +66,7 @@ class ServerApi(ABC):
     async def afresh(self) -> AsyncIterator[Self]:
         """On new connections, for a listener: what silenced its last socket silenced those too."""
         fresh = copy(self)
-        async with aclosing(Http(_HEADERS)) as fresh._http:
+        async with aclosing(Http()) as fresh._http:
             yield fresh
 
     async def send(self, method: str, path: str, **options: Any) -> bytes:

@@ -23,7 +23,7 @@ class Endpoint:
     def __init__(self, url: str, keys: Sequence[SecretStr]) -> None:
         self._url = url
         self._keys = keys
-        self._http = Http({"accept-encoding": "identity"})
+        self._http = Http()
 
     async def post(self, type: str, data: Mapping[str, Any], key: str = "") -> None:
         """Raises Failed."""
