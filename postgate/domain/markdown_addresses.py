@@ -8,10 +8,10 @@ _MAX_HOST = 253
 _RESERVED = ";/?:@&=+$,!*'()#"
 
 _ADDRESS = re.compile(
-    r"https?://(?:[^/?#]*@)?(?P<host>\[[0-9a-f:.]+\]|[^/?#:@]+)|mailto:.", re.IGNORECASE
+    r"(?i:https?)://(?:[^/?#]*@)?(?P<host>\[[0-9A-Fa-f:.]+\]|[^/?#:@]+)|(?i:mailto):.", re.ASCII
 )
 # Matrix clients show links to this host as mentions.
-_MENTION_HOST = re.compile(r"(?:^|\.)matrix\.to\b", re.IGNORECASE)
+_MENTION_HOST = re.compile(r"\.matrix\.to\b")
 _NEEDS_ENCODING = re.compile(rf"[^A-Za-z0-9_.~{_RESERVED}-](?<!%(?=[0-9A-Fa-f]{{2}}))")
 _DOT = re.compile("[.。．｡]")
 
@@ -19,14 +19,11 @@ _DOT = re.compile("[.。．｡]")
 def linkable(address: str) -> str:
     """The address in ASCII, or nothing if it is not safe to link to."""
     found = _ADDRESS.match(address) if len(address) <= _MAX_ADDRESS else None
-    if not found:
-        return ""
-    host = found["host"] or ""
-    if len(host) > _MAX_HOST:
+    if not found or len(host := found["host"] or "") > _MAX_HOST:
         return ""
     if not host.isascii():
         host = ".".join(map(_ascii_label, _DOT.split(host)))
-    if _MENTION_HOST.search(unquote(host)):
+    if _MENTION_HOST.search(f".{unquote(host).lower()}"):
         return ""
     if not _NEEDS_ENCODING.search(address):
         return address

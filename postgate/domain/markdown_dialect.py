@@ -70,6 +70,10 @@ _OPERATOR = re.compile(
     """,
     re.VERBOSE,
 )
+# Further nesting is text, unless it is a rule: the parser walks all the levels for every line.
+_TOO_DEEP = re.compile(
+    r"\n(?:[ \t]*+(?:>|[-+*][ \t]|\d{1,9}[.)][ \t])){20}(?![- \t]*+$|[* \t]*+$)", re.MULTILINE
+)
 # From the ruler of a table with many columns to the next empty line.
 _WIDE_TABLE = re.compile(r"\|(?:[-: \t]++\|){5}[^\n]*+(?:\n[^\n]++)*+")
 # The parser sees a table right below text only if it has a left border.
@@ -88,6 +92,7 @@ def shielded(source: str) -> bytes:
     for mark, pattern in _DOUBTFUL_RUNS.items():
         if mark in source:
             source = pattern.sub(_shielded_run, source)
+    source = _TOO_DEEP.sub(lambda marks: marks[0] + AS_PUNCTUATION, f"\n{source}")[1:]
     if "\t" in source:
         source = _SPACE_AFTER_FENCE.sub(r"\1", source)
     if "|" in source:

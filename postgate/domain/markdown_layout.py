@@ -13,7 +13,7 @@ from postgate.domain.markdown_tables import COLUMN_GAP, Cell, aligned, read_rows
 
 _BULLET = "•"
 _RULE = "─" * 10
-_MAX_INDENT = 38  # every line repeats it, so deeper nesting is shown by its marks alone
+_MAX_INDENT = 40  # every line repeats it, so deeper lists are not indented further
 _LANGUAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_+#.-]{0,31}(?!\S)")
 _BEFORE_BLANK_LINE = re.compile(rb"\n(?=([ \t>]*+)\n)")
 # After a tab, the parser lets an item start a little early.
@@ -127,22 +127,17 @@ class _Page(Writer):
         self._after_marker = False
 
     def _open_quote(self) -> None:
+        self._indents.append(self.indent)
         self._quotes += 1
         if self._quotes == 1:
-            self._indents.append(self.indent)
             self._quote_waits = True
             self.indent = ""
-        elif len(self.indent) < _MAX_INDENT:  # quote spans cannot nest
-            self._indents.append(self.indent)
+        else:  # quote spans cannot nest
             self.indent += "> "
-        else:
-            self._open_item(">")
 
     def _close_quote(self) -> None:
         self.indent = self._indents.pop()
         self._quotes -= 1
-        if len(self.indent) >= _MAX_INDENT:
-            self._after_marker = False
         if self._quotes == 0:
             if not self._quote_waits:
                 self.close()

@@ -167,9 +167,18 @@ def test_thousands_of_marks_lose_no_word(unit):
     assert_valid_spans(content)
 
 
-@pytest.mark.parametrize("mark", [">", "- "])
-def test_deep_nesting_does_not_multiply_the_text(mark):
-    assert len(parse(mark * 1000 + "a\n" * 1000).text) < 50_000
+@pytest.mark.parametrize(
+    "marks",
+    [">" * 1000, "- " * 1000, "\n".join("  " * depth + "- a" for depth in range(100))],
+    ids=["quotes", "items", "stairs"],
+)
+def test_deep_nesting_does_not_multiply_the_text(marks):
+    assert len(parse(marks + "a\n" * 1000).text) < 50_000
+
+
+def test_nesting_beyond_twenty_levels_is_text_but_a_long_rule_is_a_rule():
+    assert parse("- " * 22 + "a").text == "• " * 20 + "- - a"
+    assert parse("- " * 30).text == "─" * 10
 
 
 def test_an_answer_that_breaks_the_parser_is_shown_as_written(monkeypatch):
