@@ -86,6 +86,21 @@ def enqueues_per_second(rig, name, **setup):
 
 def idle_latency_ms(rig, name, **setup):
     with system(rig, name, **setup) as (url, _):
-        rig.sink.start(total=100)
-        produce(name, url, 100, chats=1, gap_s=0.025)
-        return 1000 * median(rig.sink.complete()["latencies"])
+        return _latency_ms(rig, name, url)
+
+
+def _latency_ms(rig, name, url):
+    rig.sink.start(total=100)
+    produce(name, url, 100, chats=1, gap_s=0.025)
+    return 1000 * median(rig.sink.complete()["latencies"])
+
+
+def through(rig, interface):
+    """One of postgate's other ways to send."""
+    with rig.postgate() as running:
+        where = running.addresses[0] if interface == "http" else running.url
+        idle_ms = _latency_ms(rig, interface, where)
+        rig.sink.start(total=5000)
+        began, *_ = produce(interface, where, 5000, within_s=120)
+        last_at = rig.sink.complete()["last_at"]
+    return {"idle": idle_ms, "sent": 5000 / (last_at - began)}

@@ -7,9 +7,10 @@ import time
 from contextlib import asynccontextmanager
 from importlib import import_module
 
+import aiohttp
 import uvloop
 
-from benchmarks.sink import END, FIRST_CHAT
+from benchmarks.sink import END, FIRST_CHAT, SECRET
 
 PRODUCERS = 64
 
@@ -20,6 +21,37 @@ async def postgate_producer(url):
 
     async with Client.connect(url) as client:
         yield lambda chat, text: client.send(f"tg1:{chat}", text)
+
+
+@asynccontextmanager
+async def http_producer(address):
+    headers = {"authorization": f"Bearer {SECRET}"}
+    async with aiohttp.ClientSession(address, headers=headers, raise_for_status=True) as session:
+
+        async def enqueue(chat, text):
+            async with session.post("/v1/posts", json={"to": f"tg1:{chat}", "text": text}) as reply:
+                await reply.read()
+
+        yield enqueue
+
+
+@asynccontextmanager
+async def transaction_producer(url):
+    """As an application does that sends in a transaction of its own."""
+    from psycopg_pool import AsyncConnectionPool
+
+    from postgate import enqueue_async
+
+    async def enqueue(chat, text):
+        async with pool.connection() as connection:
+            await enqueue_async(connection, f"tg1:{chat}", text)
+
+    async with AsyncConnectionPool(url, min_size=4, open=False) as pool:
+        await pool.wait()
+        yield enqueue
+
+
+OURS = {"postgate": postgate_producer, "http": http_producer, "transaction": transaction_producer}
 
 
 async def produce(producer, total, chats, text, within_s, gap_s=0):
@@ -42,9 +74,9 @@ async def produce(producer, total, chats, text, within_s, gap_s=0):
 
 
 def main(name, role, url, argument=""):
-    peer = None if name == "postgate" else import_module(f"benchmarks.peers.{name}")
+    peer = None if name in OURS else import_module(f"benchmarks.peers.{name}")
     if role == "produce":
-        return produce((peer.producer if peer else postgate_producer)(url), **json.loads(argument))
+        return produce((peer.producer if peer else OURS[name])(url), **json.loads(argument))
     if role == "prepare":
         return peer.prepare(url)
     print("ready", flush=True)

@@ -26,6 +26,11 @@ def sending(table, rig):
     _race(table, "Enqueue from 64 producers, a second", measure, at_least=5)
     measure = partial(posts.idle_latency_ms, rig)
     _race(table, "Enqueue to arrival when idle, p50 ms", measure, at_most=0.5)
+    ways = {"http": "`POST /v1/posts`", "transaction": "`enqueue` in a transaction"}
+    figures = table.measure(**{way: partial(posts.through, rig, way) for way in ways})
+    for way, name in ways.items():
+        table.alone(f"{name}: 5,000 posts, a second", figures[way]["sent"])
+        table.alone(f"{name}: to arrival when idle, p50 ms", figures[way]["idle"])
 
 
 def answering(table, rig):

@@ -6,8 +6,8 @@ report a request that the server has read as never sent, which would duplicate m
 
 import asyncio
 import urllib.request
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypedDict, Unpack
 
@@ -34,22 +34,34 @@ SHORTEST_REST_S, LONGEST_REST_S = 0.025, 0.4
 _timeout = lru_cache(maxsize=64)(aiohttp.ClientTimeout)
 
 
-@contextmanager
-def as_httpx_errors() -> Iterator[None]:
+class _AsHttpxErrors:
     """Messages are our own: aiohttp's may quote the URL, which may hold a token."""
-    try:
-        yield
-    except aiohttp.ConnectionTimeoutError:
-        raise httpx.ConnectTimeout("timed out while connecting") from None
-    except aiohttp.ClientConnectorError as error:
-        cause = error.os_error.strerror or type(error).__name__
-        raise httpx.ConnectError(f"cannot connect to {error.host}:{error.port}: {cause}") from None
-    except (aiohttp.ClientHttpProxyError, aiohttp.InvalidURL) as error:
-        raise httpx.ConnectError(f"cannot connect: {type(error).__name__}") from None
-    except TimeoutError:
-        raise httpx.ReadTimeout("timed out waiting for the reply") from None
-    except (aiohttp.ClientError, OSError) as error:
-        raise httpx.ReadError(f"the connection broke ({type(error).__name__})") from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and (translated := _translated(error)):
+            raise translated from None
+
+
+as_httpx_errors = _AsHttpxErrors()
+
+
+def _translated(error: BaseException) -> httpx.TransportError | None:
+    match error:
+        case aiohttp.ConnectionTimeoutError():
+            return httpx.ConnectTimeout("timed out while connecting")
+        case aiohttp.ClientConnectorError():
+            cause = error.os_error.strerror or type(error).__name__
+            return httpx.ConnectError(f"cannot connect to {error.host}:{error.port}: {cause}")
+        case aiohttp.ClientHttpProxyError() | aiohttp.InvalidURL():
+            return httpx.ConnectError(f"cannot connect: {type(error).__name__}")
+        case TimeoutError():
+            return httpx.ReadTimeout("timed out waiting for the reply")
+        case aiohttp.ClientError() | OSError():
+            return httpx.ReadError(f"the connection broke ({type(error).__name__})")
+    return None
 
 
 @cache
@@ -70,7 +82,7 @@ class _Reply(httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         reads = 0
         try:
-            with as_httpx_errors():
+            with as_httpx_errors:
                 while chunk := await self._response.content.readany():
                     yield chunk
                     _Reply._trickling += (reads := reads + 1) == FREE_READS
@@ -116,7 +128,7 @@ class Http:
     async def stream(
         self, method: str, url: str | httpx.URL, *, timeout_s: float, **options: Unpack[Options]
     ) -> AsyncIterator[httpx.Response]:
-        with as_httpx_errors():
+        with as_httpx_errors:
             response, reply = await self._send(method, url, timeout_s, options)
         try:
             yield response
@@ -127,7 +139,7 @@ class Http:
         self, method: str, url: str | httpx.URL, *, timeout_s: float, **options: Unpack[Options]
     ) -> tuple[httpx.Response, bytes]:
         """Like `stream`, with the whole body read."""
-        with as_httpx_errors():
+        with as_httpx_errors:
             response, reply = await self._send(method, url, timeout_s, options)
             try:
                 if reply.content.is_eof():  # as most are, it is here already

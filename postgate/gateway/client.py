@@ -22,7 +22,7 @@ from postgate.store.database import TIMEOUT_S, Database
 from postgate.store.files import Files, TooLarge
 from postgate.store.requests import Answer, Asked
 from postgate.store.signal import Signal
-from postgate.store.wakeups import hint
+from postgate.store.wakeups import REQUESTS, hint
 from postgate.tasks import background
 
 HINT_SPACING_S = 0.02
@@ -71,7 +71,7 @@ class Client:
 
         async def send_hint() -> None:
             with anyio.CancelScope(shield=True), suppress(Unreachable):
-                await hint(database)
+                await hint(database, REQUESTS)
 
         async def send_hints() -> None:
             while True:

@@ -113,18 +113,21 @@ class Database:
         self, function: str, argument: object, returns: type[T], timeout_s: float = 0.0
     ) -> T:
         """Call one of the schema's functions: JSON in, JSON out, one round trip, one commit."""
-        statement = _CALL.format(function)
-        parameters = [encode(argument)]
+        given, asked_at = encode(argument), time.monotonic()
+        reply = await self.value(_CALL.format(function), given, timeout_s)
+        timed = msgspec.json.decode(reply, type=_Timed)
+        self.clock.observe(timed.now, asked_at)
+        return msgspec.json.decode(timed.result, type=returns)
+
+    async def value(self, statement: str, parameter: str, timeout_s: float = 0.0) -> Any:
+        """For the hot path. It goes to the driver, since SQLAlchemy would double its cost."""
         try:
             with anyio.fail_after(timeout_s or TIMEOUT_S):
-                async with self._bare_connection() as connection:
-                    asked_at = time.monotonic()
-                    [(reply,)] = await (await connection.execute(statement, parameters)).fetchall()
-                    timed = msgspec.json.decode(reply, type=_Timed)
-                    self.clock.observe(timed.now, asked_at)
+                async with self._drivers_connection() as connection:
+                    [(value,)] = await (await connection.execute(statement, [parameter])).fetchall()
         except _FAULTS as error:
             await self._raise_for(error)
-        return msgspec.json.decode(timed.result, type=returns)
+        return value
 
     async def insist(self, action: Callable[[], Awaitable[T]]) -> T:
         """Repeat an action that is safe to repeat, for as long as the database is away."""
@@ -153,19 +156,20 @@ class Database:
             await self._disconnect()
 
     @asynccontextmanager
-    async def _bare_connection(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
-        """The driver's own, and kept out of the pool between calls: either layer doubles a call."""
+    async def _drivers_connection(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
+        """A few are kept out of the pool between calls."""
         pool = self._engine.pool  # which is replaced by an outage, and by closing
         held = self._held.pop() if self._held else await self._engine.connect()
+        assert held.sync_connection
+        driver: Any = held.sync_connection.connection.driver_connection
         try:
-            yield held.sync_connection.connection.driver_connection  # type: ignore[misc,union-attr]
-        except BaseException:
-            await _give_back(held, broken=True)
-            raise
-        if len(self._held) < self._most_held and pool is self._engine.pool:
-            self._held.append(held)
-        else:
-            await _give_back(held)
+            yield driver
+        finally:
+            sound = driver.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
+            if sound and len(self._held) < self._most_held and pool is self._engine.pool:
+                self._held.append(held)
+            else:
+                await _give_back(held, broken=not sound)
 
     async def _raise_for(self, error: Exception) -> NoReturn:
         if isinstance(_cause(error), psycopg.errors.InsufficientPrivilege):

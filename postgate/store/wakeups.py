@@ -11,7 +11,6 @@ from typing import NamedTuple
 import anyio
 import psycopg
 from msgspec import Struct
-from sqlalchemy import text
 
 from postgate.domain import events as e
 from postgate.domain.agenda import PREVIEW
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 POLL_S = 0.2
 SPACING_S = 0.005  # between polls, and between hints
 RELISTEN_S = 60.0  # a connection that only listens cannot tell when it has gone silent
-HINT = text("NOTIFY postgate")
+REQUESTS = "requests"  # a hint that says this is about nothing else
 
 
 class Queue(NamedTuple):
@@ -48,8 +47,8 @@ class _Found(Struct):
     requests: bool
 
 
-async def hint(database: Database) -> None:
-    await database.rows(HINT)
+async def hint(database: Database, about: str = "") -> None:
+    await database.value("SELECT pg_notify('postgate', %s)", about)
 
 
 class Wakeups:
@@ -155,9 +154,10 @@ class Wakeups:
         connection = await self._database.connect()
         try:
             await connection.execute("LISTEN postgate")
-            async for _ in connection.notifies():
-                self._watch_at = 0.0
-                self.poll_by()
+            async for heard in connection.notifies():
+                if heard.payload != REQUESTS:
+                    self._watch_at = 0.0
+                    self.poll_by()
                 for listener in self.on_hint:
                     listener()
         finally:

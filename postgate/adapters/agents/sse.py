@@ -3,9 +3,10 @@
 import codecs
 import re
 from collections.abc import AsyncGenerator, Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
+from msgspec import Struct
 
 from postgate.adapters.http import MAX_BODY_BYTES
 from postgate.adapters.jsons import loads
@@ -15,7 +16,7 @@ from postgate.domain.agent import AgentFailed, AgentInterrupted
 _ONLY_DATA = re.compile(rb"(?:data: [^\r\n]++\n\n)++")
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True, gc=False):
     name: str  # the `event:` field, "error" for an `error:` field, or empty
     data: str
 

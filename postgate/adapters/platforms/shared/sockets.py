@@ -113,7 +113,7 @@ async def _upgrade_or_reject(
 @contextmanager
 def _failing(verb: str) -> Iterator[None]:
     try:
-        with as_httpx_errors():
+        with as_httpx_errors:
             yield
     except httpx.TransportError as error:
         raise Unreachable(f"the socket could not be {verb}: {error}") from None
