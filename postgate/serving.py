@@ -28,7 +28,9 @@ from postgate.tasks import background, first_error
 log = logging.getLogger(__name__)
 
 DEMO = {"channels": {"web": {"platform": "web"}}, "agents": {"demo": {"kind": "demo"}}}
-YOUNG_OBJECTS = 20_000  # with Python's 700, one batch of chats sets off dozens of collections
+# With Python's 700, one batch of chats sets off dozens of collections. With its 10, a collection
+# of the middle generation holds up every chat for a tenth of a second.
+COLLECT_AFTER = (20_000, 0, 100)
 CLOSING_S = 1.5  # for sockets and connections, once the work has been handed over
 
 
@@ -116,7 +118,7 @@ async def _start_up(gateway: Gateway) -> None:
         raise NoChannelWorks(str(error)) from None
     gc.collect()
     gc.freeze()  # later collections skip all that was imported
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(*COLLECT_AFTER)
 
 
 def _show_link(link: str, *, browse: bool) -> None:

@@ -5,6 +5,7 @@ report a request that the server has read as never sent, which would duplicate m
 """
 
 import asyncio
+import random
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
@@ -28,8 +29,8 @@ MAX_BODY_BYTES = 32 * 1024 * 1024
 # closed would look like a lost reply.
 KEEP_ALIVE_S = 4.0
 UNBLOCKED_BYTES = 16 * 1024  # a socket takes this much at once, whatever the server does
-FREE_READS, READS_PER_S = 4, 4000
-SHORTEST_REST_S, LONGEST_REST_S = 0.025, 0.4
+FREE_READS, READS_PER_S = 4, 2500
+SHORTEST_REST_S, LONGEST_REST_S = 0.025, 0.6
 
 _timeout = lru_cache(maxsize=64)(aiohttp.ClientTimeout)
 
@@ -96,7 +97,7 @@ class _Reply(httpx.AsyncByteStream):
         if seconds >= SHORTEST_REST_S and connection and (transport := connection.transport):
             transport.pause_reading()
             try:
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(seconds * random.uniform(0.5, 1))  # or they wake in herds
             finally:
                 transport.resume_reading()
 

@@ -64,6 +64,7 @@ class Gateway:
         self.inboxes: dict[str, ChannelInbox] = {}  # of the channels that are taking messages
         self.stopping = False
         self.observers: list[Observer] = []
+        chat_log.shared = len({channel.settings.tenant for channel in channels.values()}) > 1
         chat_log.on_commit.append(partial(observe, self.observers))
         self.membership = Membership(chat_log, lease_s)
         self.wakeups = Wakeups(chat_log, lambda: bool(self.membership.peers))

@@ -104,4 +104,4 @@ class Mover:
         if request.files:
             await database.insist(partial(requests.hand_over_files, database, request, ref.id))
         needs = (request.revises,) if request.revises else ()
-        return self._log.submit(ref, partial(move, request=request), *needs)
+        return self._log.submit(ref, partial(move, request=request), *needs, bulk=True)

@@ -43,7 +43,7 @@ class TurnReply:
         channel: Channel,
         seat: Seat,
         attachments: Attachments,
-        unflushed: Callable[["TurnReply"], None],
+        on_output: Callable[["TurnReply"], None],
     ) -> None:
         self.turn = turn
         self.draft = Draft()
@@ -53,7 +53,7 @@ class TurnReply:
         self.flooded = False
         self.asking = 0
         self._log, self._ref, self._channel, self._seat = log, ref, channel, seat
-        self._attachments, self._unflushed = attachments, unflushed
+        self._attachments, self._on_output = attachments, on_output
         self._run = turn.runs
         self._over = False
         self._attached = 0
@@ -141,7 +141,9 @@ class TurnReply:
         turn = self.turn
         await self.commit(lambda chat: posting.tell(chat, turn.thread, text, turn=turn.id)).result()
 
-    def commit(self, decide: Callable[[Chat], T], *, preview: bool = False) -> Change[T | None]:
+    def commit(
+        self, decide: Callable[[Chat], T], *, preview: bool = False, bulk: bool = False
+    ) -> Change[T | None]:
         """Commit the output so far and then `decide`, unless this run has been superseded."""
         means, id = self._channel.means, self.turn.id
         pieces = self.draft.take(preview=preview and means.streams)
@@ -152,22 +154,27 @@ class TurnReply:
             composing.compose(chat, id, pieces, means)
             return decide(chat)
 
-        return self._log.submit(self._ref, if_current)
+        return self._log.submit(self._ref, if_current, bulk=bulk)
+
+    @property
+    def unflushed(self) -> bool:
+        return self._dirty_at is not None and not self.superseded
 
     def flush_if_due(self, now: float) -> bool:
-        """Returns whether nothing is left to flush."""
+        """Returns whether it did."""
         if self._dirty_at is None or self.superseded:
-            return True
+            return False
         if now < self._flushed_at + self._spacing_s or (self._flushing and not self._flushing.done):
             return False
         opens_after_s = FIRST_PREVIEW_S if self.draft.opens_well else SHORT_PREVIEW_S
         preview = now >= self._dirty_at + opens_after_s or self.draft.previewed
-        if preview or self.draft.has_pieces:
-            self._flushing = self.commit(lambda chat: None, preview=preview)
-            self._flushed_at = now
-            if preview or not self.draft.has_text:
-                self._dirty_at = None
-        return self._dirty_at is None
+        if not (preview or self.draft.has_pieces):
+            return False
+        self._flushing = self.commit(lambda chat: None, preview=preview, bulk=True)
+        self._flushed_at = now
+        if preview or not self.draft.has_text:
+            self._dirty_at = None
+        return True
 
     def watch(self, chat: Chat) -> None:
         if chat.head.thread(self.turn.thread).turn != self.turn.id:
@@ -191,7 +198,7 @@ class TurnReply:
             self.scope.cancel()
         elif self._dirty_at is None:
             self._dirty_at = anyio.current_time()
-            self._unflushed(self)
+            self._on_output(self)
 
     async def _ask(self, ask: Ask) -> Prompt | None:
         timeout_s = min(ask.timeout_s, self._seat.settings.prompt_timeout_s)

@@ -18,6 +18,7 @@ from postgate.domain.turn import Turn
 from postgate.domain.turns import Start
 from postgate.gateway.agents import Seat
 from postgate.gateway.attachments import Attachments
+from postgate.gateway.flusher import Flusher
 from postgate.gateway.reply import TurnReply
 from postgate.gateway.run import Run
 from postgate.outbox.channel import Channel
@@ -25,13 +26,11 @@ from postgate.store import lookups
 from postgate.store.history import History
 from postgate.store.log import Log
 from postgate.store.membership import Membership
-from postgate.store.signal import Signal
 from postgate.store.slots import Effect
 from postgate.store.wakeups import Queue, Wakeups
 
 log = logging.getLogger(__name__)
 
-FLUSH_TICK_S, FLUSH_CHECKS_PER_S = 0.025, 20_000
 MAX_INVITED = 256
 OVER_LIMIT_RECHECK_S = 0.5
 QUEUED_NOTICE_S = 600.0
@@ -61,8 +60,7 @@ class Runner:
         self._channels: dict[str, Channel] = {}
         self._agents: dict[str, set[str]] = {}  # by account: those that its turns may be for
         self._running: Counter[Tally] = Counter()
-        self._unflushed: set[TurnReply] = set()
-        self._flush_wanted = Signal()
+        self._flusher = Flusher()
         self._stopping = False
         chat_log.followers.append(self._follow)
         wakeups.sources.append(self._queues)
@@ -80,7 +78,7 @@ class Runner:
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._history.run)
-            tasks.start_soon(self._flush)
+            tasks.start_soon(self._flusher.run)
             for seat in self._seats.values():
                 tasks.start_soon(seat.breaker.run, self._wakeups.poll_by)
             while True:
@@ -185,7 +183,7 @@ class Runner:
         conversation = chat.conversation(thread)
         turn = turns.start(chat, thread, channel.means, self._log.epoch)
         reply = TurnReply(
-            self._log, chat.ref, turn, channel, seat, self._attachments, self._note_output
+            self._log, chat.ref, turn, channel, seat, self._attachments, self._flusher.add
         )
         services = (self._log, self._history, self._attachments, self._mask)
         run = Run(*services, channel, seat, chat.ref, conversation, reply)
@@ -211,20 +209,7 @@ class Runner:
 
     def _forget(self, run: Run, tallies: list[Tally]) -> None:
         self.runs.discard(run)
-        self._unflushed.discard(run.reply)
+        self._flusher.remove(run.reply)
         run.seat.running -= 1
         if tallies:
             self._running -= Counter(tallies)
-
-    def _note_output(self, reply: TurnReply) -> None:
-        self._unflushed.add(reply)
-        self._flush_wanted.set()
-
-    async def _flush(self) -> None:
-        """One ticker for all runs, so that their previews share commits."""
-        while True:
-            while not self._unflushed:
-                await self._flush_wanted.wait()
-            await anyio.sleep(max(FLUSH_TICK_S, len(self._unflushed) / FLUSH_CHECKS_PER_S))
-            now = anyio.current_time()
-            self._unflushed = {reply for reply in self._unflushed if not reply.flush_if_due(now)}

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_BATCH = 64  # larger ones save little, and hold up the event loop for longer
+# With one batch this small at a time, a tenant's flood goes a quarter slower and is little felt.
+MAX_SHARED_BATCH = 16
 MAX_BATCHES = 4
 SLOW_BATCH_S = 0.05  # the next batch waits this long for the last, so that it can grow
 CACHED_CHATS = 10_000
@@ -43,6 +45,7 @@ class Log:
         self.on_commit: list[Callable[[Decided], None]] = []
         self.on_forget: list[Callable[[], None]] = []
         self.on_fenced: Callable[[], None] = lambda: None
+        self.shared = False  # by several tenants
         self.rewound = False  # a chat was found at an earlier version than it had
         self._patient = patient
         self._slots: OrderedDict[str, Slot] = OrderedDict()
@@ -55,25 +58,30 @@ class Log:
         """Commit what `decide` records. It may run more than once, so it must do nothing else."""
         return await self.submit(ref, decide, *needs).result()
 
-    def submit(self, ref: ChatRef, decide: Callable[[Chat], T], *needs: str) -> Change[T]:
+    def submit(
+        self, ref: ChatRef, decide: Callable[[Chat], T], *needs: str, bulk: bool = False
+    ) -> Change[T]:
         """Changes to one chat are made in the order of these calls.
 
-        Naming the subjects that it `needs` lets many changes share one read.
+        Naming the subjects that it `needs` lets many changes share one read. Changes that come in
+        `bulk` have a queue of their own, so that no message or answer waits behind thousands.
         """
         slot, change = self._slot(ref), Change(decide)
         slot.changes.append(change)
         slot.fresh = False
         if missing := [name for name in needs if not (slot.chat and name in slot.chat.subjects)]:
             slot.need(*missing)
-        self._schedule(slot)
+        self._schedule(slot, bulk=bulk)
         return change
 
-    def nudge(self, ref: ChatRef, version: int = 0, *, invited: bool = False) -> None:
+    def nudge(
+        self, ref: ChatRef, version: int = 0, *, invited: bool = False, bulk: bool = False
+    ) -> None:
         """Have followers and watchers look at a chat that is at least at this version."""
         slot = self._slot(ref)
         slot.newest = max(slot.newest, version)
         slot.invited |= invited
-        self._schedule(slot)
+        self._schedule(slot, bulk=bulk)
 
     @contextmanager
     def watch(self, ref: ChatRef, watcher: Callable[[Chat], None]) -> Iterator[None]:
@@ -109,19 +117,22 @@ class Log:
                 del self._slots[slot.ref.id]
 
     async def run(self) -> None:
+        done = anyio.Event()
+        done.set()
         async with anyio.create_task_group() as tasks:
             while True:
                 while not self._ready:
                     await self._wake.wait()
                 await self._batches.acquire()
-                slots = self._ready.take(MAX_BATCH)
+                slots = self._ready.take(MAX_SHARED_BATCH if self.shared else MAX_BATCH)
                 for slot in slots:
                     slot.busy, slot.again = True, False
-                done = anyio.Event()
+                previous, done = done, anyio.Event()
                 tasks.start_soon(self._run_batch, slots, done, tasks)
-                if len(self._ready) < MAX_BATCH:  # a full one is decided while this one commits
-                    with anyio.move_on_after(SLOW_BATCH_S):
-                        await done.wait()
+                # A batch that cannot grow any more is decided while this one commits.
+                overlap = len(self._ready) >= MAX_BATCH and not self.shared
+                with anyio.move_on_after(SLOW_BATCH_S):
+                    await (previous if overlap else done).wait()
 
     def _slot(self, ref: ChatRef) -> Slot:
         if slot := self._slots.get(ref.id):
@@ -137,11 +148,11 @@ class Log:
         slot = self._slots[ref.id] = Slot(ref)
         return slot
 
-    def _schedule(self, slot: Slot) -> None:
+    def _schedule(self, slot: Slot, *, bulk: bool = False) -> None:
         if slot.busy:
             slot.again = True
-        else:
-            self._ready.add(slot, slot.ref.tenant)
+        elif not (bulk and slot in self._ready):
+            self._ready.add(slot, (slot.ref.tenant, bulk))
             self._wake.set()
 
     async def _run_batch(self, slots: list[Slot], done: anyio.Event, tasks: TaskGroup) -> None:

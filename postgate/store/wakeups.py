@@ -25,7 +25,7 @@ from postgate.store.slots import Decided
 log = logging.getLogger(__name__)
 
 POLL_S = 0.2
-SPACING_S = 0.005  # between polls, and between hints
+SPACING_S, LONGEST_SPACING_S = 0.005, 0.03  # between polls, and between hints
 RELISTEN_S = 60.0  # a connection that only listens cannot tell when it has gone silent
 REQUESTS = "requests"  # a hint that says this is about nothing else
 
@@ -75,8 +75,10 @@ class Wakeups:
             tasks.start_soon(self._send_hints)
             while True:
                 self._poll_at = self._database.clock.now() + POLL_S
+                began = anyio.current_time()
                 await self._database.insist(self._poll)
-                await anyio.sleep(SPACING_S)
+                took_s = anyio.current_time() - began  # long if either side is short of time
+                await anyio.sleep(min(max(SPACING_S, 2 * took_s), LONGEST_SPACING_S))
                 while (left_s := self._poll_at - self._database.clock.now()) > 0:
                     await self._sooner.wait(left_s)
 
@@ -102,7 +104,8 @@ class Wakeups:
         counts = [0] * len(queues)
         for number, chat, version in found.due:
             counts[number] += 1
-            self._log.nudge(queues[number].ref_of(chat), version, invited=True)
+            queue = queues[number]
+            self._log.nudge(queue.ref_of(chat), version, invited=True, bulk=queue.name == PREVIEW)
         for queue, count in zip(queues, counts, strict=True):
             if count < queue.room:
                 queue.on_drained()

@@ -22,6 +22,13 @@ def test_more_groups_than_fit_take_turns():
 
 def test_an_item_that_is_added_twice_comes_once():
     queue = queue_of(a=2)
-    queue.add(("a", 0), "b")
+    queue.add(("a", 0), "a")
     assert queue.take(9) == [("a", 0), ("a", 1)]
     assert not queue
+
+
+def test_an_item_that_is_added_to_another_group_waits_only_there():
+    queue = queue_of(long=9)
+    queue.add(("long", 8), "short")
+    assert queue.take(2) == [("long", 8), ("long", 0)]
+    assert queue.take(9) == [("long", number) for number in range(1, 8)]

@@ -1,7 +1,6 @@
 """Server-sent events, as agent servers really send them."""
 
 import codecs
-import re
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
@@ -11,9 +10,6 @@ from msgspec import Struct
 from postgate.adapters.http import MAX_BODY_BYTES
 from postgate.adapters.jsons import loads
 from postgate.domain.agent import AgentFailed, AgentInterrupted
-
-# Nearly every chunk of a model's answer: whole events, each one line of data.
-_ONLY_DATA = re.compile(rb"(?:data: [^\r\n]++\n\n)++")
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -48,8 +44,7 @@ class Parser:
 
     def feed(self, chunk: bytes) -> list[Event]:
         begun = self._partial or self._data or self._name or self._after_cr
-        if not begun and len(chunk) <= self._max_event_bytes and _ONLY_DATA.fullmatch(chunk):
-            lines = chunk[6:-2].decode(errors="replace").split("\n\ndata: ")
+        if not begun and len(chunk) <= self._max_event_bytes and (lines := _only_data(chunk)):
             return [Event("", data) for data in lines]
         return self._feed_lines(chunk)
 
@@ -96,6 +91,14 @@ class Parser:
         self._name = b""
         self._data.clear()
         return Event(name.decode(errors="replace"), data) if data else None
+
+
+def _only_data(chunk: bytes) -> list[str] | None:
+    """Nearly every chunk of a model's answer is whole events, each one line of data."""
+    if not (chunk.startswith(b"data: ") and chunk.endswith(b"\n\n")) or b"\r" in chunk:
+        return None
+    lines = chunk[6:-2].decode(errors="replace").split("\n\ndata: ")
+    return lines if all(lines) and "\n" not in "".join(lines) else None
 
 
 Merge = Callable[[list[Event]], Iterable[Event]]
