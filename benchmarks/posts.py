@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from statistics import median
 
-from benchmarks.rig import RICH, helper
+from benchmarks.rig import helper
 from benchmarks.sink import FILLER
 from tests.postgres import query
 
@@ -74,8 +74,8 @@ def posts_per_second(rig, name, total, job=None, **setup):
         return drain(rig, name, url, unfinished, total, cap_s, **(job or {}))
 
 
-def long_posts_per_second(rig, name):
-    return posts_per_second(rig, name, 2000, {"chats": 100, "text": RICH})
+def long_posts_per_second(rig, name, text):
+    return posts_per_second(rig, name, 2000, {"chats": 100, "text": text})
 
 
 def enqueues_per_second(rig, name, **setup):

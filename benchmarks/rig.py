@@ -20,10 +20,35 @@ from tests.postgres import create_database, drop_database, query
 
 START_S = 60
 MB = 2**20
-# An input that nothing was tuned to: Markdown, three scripts, and 1,500 characters.
+# Markdown at its densest: 80 spans in 1,500 characters, and three scripts.
 RICH = " ".join(
     ["**Straße** und `код` \n- see [this](https://example.org/a_b) or _那个_ one,"] * 20
 )
+# An input that nothing was tuned to: what a model might answer.
+REPORT = """Der Nachtlauf ist fertig ✅
+
+## 概要
+
+Three of the **twelve** jobs were slower than usual. The cause is the same in each: the index on
+`orders.placed_at` was rebuilt at 02:10, while they were reading it.
+
+| Job | Usual | Last night |
+|---|--:|--:|
+| invoices | 4 min | 19 min |
+| отгрузки | 2 min | 11 min |
+| refunds | 1 min | 6 min |
+
+1. Move the rebuild to Sunday, as in [the runbook](https://example.org/runbook#indexes).
+2. Or build it without a lock:
+
+```sql
+REINDEX INDEX CONCURRENTLY orders_by_time;
+```
+
+> Nothing was lost, and no customer was affected.
+
+Shall I open a ticket?"""
+ANSWERS = {"dense Markdown": RICH, "a typical answer": REPORT}
 
 
 def percentile(values, share):

@@ -5,6 +5,7 @@ from functools import partial
 import anyio
 
 from benchmarks import audit, growth, load, posts, rpc, turns
+from benchmarks.rig import ANSWERS
 
 SYSTEMS = ("postgate", *posts.PEERS)
 FAR_S = 0.002
@@ -20,8 +21,9 @@ def sending(table, rig):
     for total in (5000, 50_000):
         measure = partial(posts.posts_per_second, rig, total=total)
         _race(table, f"{total:,} posts over 500 chats, a second", measure, at_least=2)
-    measure = partial(posts.long_posts_per_second, rig)
-    _race(table, "Posts of long Markdown, a second", measure, SYSTEMS[:2], at_least=2)
+    for name, text in ANSWERS.items():
+        measure = partial(posts.long_posts_per_second, rig, text=text)
+        _race(table, f"Posts of {name}, a second", measure, SYSTEMS[:2], at_least=2)
     measure = partial(posts.enqueues_per_second, rig)
     _race(table, "Enqueue from 64 producers, a second", measure, at_least=5)
     measure = partial(posts.idle_latency_ms, rig)
@@ -42,11 +44,12 @@ def answering(table, rig):
     ours, relay, idle = figures.values()
     for work, key, target in (
         ("Turns over 1,000 chats, a second", "turns", {"at_least": 0.6}),
-        ("Turns with long Markdown, a second", "long", {"at_least": 0.6}),
+        *((f"Turns with {name}, a second", name, {"at_least": 0.6}) for name in ANSWERS),
         ("Message to answer when idle, p50 ms", "idle", {"at_most": 5}),
     ):
         table.beside(work, ours[key], {"relay": relay[key]}, **target)
-    table.alone("Memory after those turns, MB", ours["loaded_mb"], under=120)
+    table.alone("Memory after the turns over 1,000 chats, MB", idle["loaded_mb"], under=120)
+    table.alone("The same if that process created the schema, MB", ours["loaded_mb"], under=120)
     table.alone("Memory when idle, MB", idle["idle_mb"], under=100)
     table.alone("CPU when idle, % of a core", idle["idle_cpu"], under=1)
     table.alone("Start to ready, s", idle["ready_s"], under=1.5)

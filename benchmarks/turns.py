@@ -5,7 +5,7 @@ import sys
 import time
 from statistics import median
 
-from benchmarks.rig import MB, RICH, helper
+from benchmarks.rig import ANSWERS, MB, helper
 from tests.postgres import query
 
 TURNS, CHATS, IDLE_TURNS = 6000, 1000, 100
@@ -29,13 +29,14 @@ def check_audit(url, turns):
 
 
 def long_turns_per_second(sink):
-    return turns_per_second(sink, TURNS // 3, answer=RICH)
+    total = TURNS // 3
+    return {name: turns_per_second(sink, total, answer=text) for name, text in ANSWERS.items()}
 
 
 def of_relay(rig):
     with helper("relay", rig.sink.url):
         figures = {"idle": idle_latency_ms(rig.sink), "turns": turns_per_second(rig.sink)}
-        return figures | {"long": long_turns_per_second(rig.sink)}
+        return figures | long_turns_per_second(rig.sink)
 
 
 def of_postgate(rig, **setup):
@@ -45,7 +46,7 @@ def of_postgate(rig, **setup):
         check_audit(running.direct_url, IDLE_TURNS + TURNS)
     if not setup:
         with rig.postgate():
-            figures["long"] = long_turns_per_second(rig.sink)
+            figures |= long_turns_per_second(rig.sink)
     return figures
 
 
@@ -59,6 +60,8 @@ def footprint(rig):
             process.cpu_percent()
             time.sleep(10)
             idle = {"idle_cpu": process.cpu_percent(), "idle_mb": process.memory_info().rss / MB}
+            turns_per_second(rig.sink)
+            idle["loaded_mb"] = process.memory_info().rss / MB
     began = time.monotonic()
     subprocess.run([sys.executable, "-m", "postgate", "--help"], check=True, capture_output=True)
     return idle | {"ready_s": ready_s, "help_s": time.monotonic() - began}

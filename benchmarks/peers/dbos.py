@@ -20,7 +20,7 @@ async def _launch(url):
     config = {"name": "benchmark", "application_version": "1", "log_level": "ERROR"}
     DBOS(config=config | {"system_database_url": _address(url)})
     DBOS.launch()
-    await DBOS.register_queue_async("send", polling_interval_sec=0.01)
+    await DBOS.register_queue_async("send", polling_interval_sec=0.002)
 
 
 async def prepare(url):

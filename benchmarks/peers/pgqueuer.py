@@ -7,11 +7,13 @@ from pgqueuer import AsyncpgPoolDriver, Queries, QueueManager
 from benchmarks.peers import send
 
 UNFINISHED = "SELECT count(*) FROM pgqueuer"
+CONNECTIONS, FAR_CONNECTIONS = 8, 24
 
 
 @asynccontextmanager
 async def _queries(url):
-    async with asyncpg.create_pool(url, min_size=4, max_size=4) as pool:
+    size = FAR_CONNECTIONS if "127.0.0.1" in url else CONNECTIONS  # the near one is a Unix socket
+    async with asyncpg.create_pool(url, min_size=size, max_size=size) as pool:
         yield Queries(AsyncpgPoolDriver(pool))
 
 

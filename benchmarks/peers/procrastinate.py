@@ -23,7 +23,7 @@ async def work(url, sink):
         async def _(chat, text):
             await send(sink, chat, text)
 
-        await app.run_worker_async(concurrency=64, delete_jobs="always")
+        await app.run_worker_async(concurrency=16, delete_jobs="always")
 
 
 @asynccontextmanager
