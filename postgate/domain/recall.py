@@ -41,18 +41,24 @@ class Exchange(Struct, frozen=True):
     """A finished turn."""
 
     entries: tuple[Said, ...]
-    size: int
+    size: int  # what it takes of the budget
+    quoted: int = 0  # characters that it holds beside those
 
     @classmethod
     def of(cls, messages: Sequence[Heard], outcome: str | None, answer: str | None) -> "Exchange":
         entries = [message.recalled() for message in messages]
         if text := answer or _UNANSWERED.get(outcome):
             entries.append(Said(text))
-        return cls(tuple(entries), sum(len(said.text) for said in entries))
+        size = sum(len(said.text) for said in entries)
+        return cls(tuple(entries), size, sum(quoted_size(each.body) for each in messages))
+
+
+def quoted_size(body: Body) -> int:
+    return len(body.quote.text) if body.quote else 0
 
 
 def worth_keeping(newest_first: Iterable[Exchange], budget: int) -> list[Exchange]:
-    """Up to the first that goes over the budget."""
+    """Up to the first that goes over the budget. `read_history` never reads fewer."""
     kept = []
     for exchange in newest_first:
         kept.append(exchange)

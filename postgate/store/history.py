@@ -3,6 +3,7 @@
 from operator import attrgetter
 from typing import NamedTuple
 
+import anyio
 from msgspec import Struct
 
 from postgate.domain import recall
@@ -46,7 +47,11 @@ class History:
         self._database = log.database
         self._recent = Recent(log)
         self._batcher = Batcher(self._read)
-        self.run = self._batcher.run
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._batcher.run)
+            tasks.start_soon(self._recent.run)
 
     async def of(
         self, chat_id: str, turn: Turn, conversation: Conversation, budget: int
@@ -59,6 +64,7 @@ class History:
         else:
             own, earlier = await self._look_up(chat_id, turn, reach)
             memory.learn(turn, reach, own, earlier)
+            self._recent.recount(chat_id)
         asked = [Asked(message.seq, message.said(), message.body.files) for message in own]
         return asked, recall.history(earlier, conversation, budget)
 

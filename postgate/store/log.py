@@ -149,10 +149,11 @@ class Log:
         return slot
 
     def _schedule(self, slot: Slot, *, bulk: bool = False) -> None:
+        slot.urgent |= not bulk
         if slot.busy:
             slot.again = True
-        elif not (bulk and slot in self._ready):
-            self._ready.add(slot, (slot.ref.tenant, bulk))
+        else:
+            self._ready.add(slot, (slot.ref.tenant, slot.urgent))
             self._wake.set()
 
     async def _run_batch(self, slots: list[Slot], done: anyio.Event, tasks: TaskGroup) -> None:
@@ -174,7 +175,9 @@ class Log:
     def _release(self, slot: Slot) -> None:
         slot.busy = False
         if slot.changes or slot.stale or slot.again:
-            self._schedule(slot)
+            self._schedule(slot, bulk=not slot.urgent)
+        else:
+            slot.urgent = False
 
     async def _process(self, slots: list[Slot]) -> None:
         unread = [slot for slot in slots if slot.needs_load]

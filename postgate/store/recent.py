@@ -4,14 +4,17 @@ A chat is remembered only while this process makes every commit to it. Any other
 replica's, an erasure or a pruning, shows as a gap in its versions, and it is forgotten.
 """
 
+import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import anyio
+
 from postgate.domain import events as e
 from postgate.domain.chat import Chat
 from postgate.domain.head import Head
-from postgate.domain.recall import Exchange, Heard, worth_keeping
+from postgate.domain.recall import Exchange, Heard, quoted_size, worth_keeping
 from postgate.domain.turn import Turn
 from postgate.store.codec import as_stored
 from postgate.store.log import Log
@@ -19,6 +22,7 @@ from postgate.store.slots import Decided
 
 MAX_SIZE = 16_000_000  # characters, in all chats
 MAX_THREADS = 32  # in one chat
+KEPT_S = 3600.0  # so that what retention has removed does not stay here
 OVERHEAD = 700  # what a chat, a message or an exchange takes beside its text
 
 
@@ -44,6 +48,7 @@ class Memory:
     messages: dict[int, Heard] = field(default_factory=dict)  # of turns that have not ended
     threads: dict[str, _Thread] = field(default_factory=dict)  # the least recent first
     counted: int = 0  # its share of the total
+    used_at: float = 0.0
 
     def recall(self, turn: Turn, reach: Reach) -> tuple[list[Heard], list[Exchange]] | None:
         """None for a retry, whose messages went with the turn that it replaces in the history."""
@@ -76,13 +81,13 @@ class Memory:
     def size(self) -> int:
         size = OVERHEAD
         for message in self.messages.values():
-            size += len(message.body.text) + OVERHEAD
+            size += len(message.body.text) + quoted_size(message.body) + OVERHEAD
         for thread in self.threads.values():
             size += thread.size
         return size
 
     def _keep(self, thread: str, reach: Reach, earlier: list[Exchange]) -> None:
-        size = sum([exchange.size + OVERHEAD for exchange in earlier])
+        size = sum([exchange.size + exchange.quoted + OVERHEAD for exchange in earlier])
         self.threads[thread] = _Thread(reach, earlier, size)
         if len(self.threads) > MAX_THREADS:
             del self.threads[next(iter(self.threads))]
@@ -119,6 +124,23 @@ class Recent:
     def of(self, chat_id: str) -> Memory:
         return self._chats.get(chat_id) or Memory()
 
+    def recount(self, chat_id: str) -> None:
+        """After a chat's memory has changed. The least recent ones make room for it."""
+        if memory := self._chats.get(chat_id):
+            self._chats.move_to_end(chat_id)
+            self._size -= memory.counted
+            memory.counted, memory.used_at = memory.size(), time.monotonic()
+            self._size += memory.counted
+            while self._size > MAX_SIZE:
+                self._forget(next(iter(self._chats)))
+
+    async def run(self) -> None:
+        while True:
+            await anyio.sleep(KEPT_S / 10)
+            long_ago = time.monotonic() - KEPT_S
+            for id in [id for id, memory in self._chats.items() if memory.used_at < long_ago]:
+                self._forget(id)
+
     def _committed(self, decided: Decided) -> None:
         chat, version = decided.after, decided.slot.version
         memory = self._chats.get(id := chat.ref.id)
@@ -132,12 +154,7 @@ class Recent:
         changed = memory.follow(chat)
         memory.version = version
         if changed or not memory.counted:
-            self._chats.move_to_end(id)
-            self._size -= memory.counted
-            memory.counted = memory.size()
-            self._size += memory.counted
-            while self._size > MAX_SIZE:
-                self._forget(next(iter(self._chats)))
+            self.recount(id)
 
     def _forget(self, id: str) -> None:
         self._size -= self._chats.pop(id).counted

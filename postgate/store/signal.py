@@ -4,6 +4,8 @@ import asyncio
 
 
 class Signal:
+    """Waiting for one that is set does not yield."""
+
     def __init__(self) -> None:
         self._event = asyncio.Event()
         self.set = self._event.set

@@ -83,6 +83,7 @@ class Slot:
     limit: int = MAX_CHANGES  # 1 while a change that the database refuses is being singled out
     watchers: list[Callable[[Chat], None]] = field(default_factory=list)
     invited: bool = False
+    urgent: bool = False  # not all that it waits for came in bulk
     busy: bool = False
     again: bool = False
     conflicts: int = 0

@@ -74,17 +74,33 @@ async def test_a_quote_that_cannot_be_stored_as_it_is_reads_as_it_was_stored(sta
     assert "> a\ufffdb\ufffd" in asked
 
 
+def remembered(text):
+    gc.collect()
+    return any(isinstance(each, Said) and each.text == text for each in gc.get_objects())
+
+
 async def test_no_gateway_remembers_an_erased_exchange(stage, log):
     await stage.start()
     await exchange(stage, ADA, "unrepeatable", "noted")
-
-    def remembered():
-        gc.collect()
-        return any(isinstance(x, Said) and x.text == "unrepeatable" for x in gc.get_objects())
-
-    assert remembered()
+    assert remembered("unrepeatable")
     await erasure.erase(log, None, erasure.Conversation("tg", str(ADA)), "dpo")
-    await until(lambda: not remembered())
+    await until(lambda: not remembered("unrepeatable"))
+
+
+async def test_an_idle_conversation_leaves_the_memory(stage, monkeypatch):
+    monkeypatch.setattr(recent, "KEPT_S", 0.5)
+    await stage.start()
+    await exchange(stage, ADA, "in passing", "noted")
+    await until(lambda: not remembered("in passing"))
+    await exchange(stage, ADA, "again", "noted")
+    assert told(stage) == ["in passing", "noted", "again"]
+
+
+async def test_quotes_count_towards_the_size_of_the_memory(stage, monkeypatch):
+    monkeypatch.setattr(recent, "MAX_SIZE", 25_000)
+    gateway = await stage.start()
+    await ask(stage, gateway, "look at this", "seen", quote=Quote("q" * 30_000))
+    await until(lambda: not remembered("look at this"))
 
 
 async def test_the_least_recent_conversation_makes_room(stage, monkeypatch):
