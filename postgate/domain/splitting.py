@@ -54,7 +54,7 @@ class _Splitter:
         self._limit = limit
         self._passed = 0  # how many spans start before the current position
         self._inside: list[Span] = []  # those of them that have not ended
-        self._expected_room = limit.size  # in characters; it speeds a search, but decides nothing
+        self._expected_room = limit.size  # in characters: where the next search begins
 
     def parts(self) -> Iterator[Content]:
         position = 0
@@ -69,7 +69,8 @@ class _Splitter:
         """Where to cut the longest head of the window that fits.
 
         Measuring means rendering. So the search guesses from the sizes it has seen, and stops as
-        soon as every length that is still possible leads to the same cut.
+        soon as the shortest and the longest length still possible lead to the same cut. One
+        between them may, rarely, have had a better cut.
         """
         blocks = [span for span in window.spans if span.style == "pre"]
 
