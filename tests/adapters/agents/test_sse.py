@@ -23,7 +23,14 @@ def parse(body, cuts):
 @settings(derandomize=True, deadline=None)
 @given(st.sampled_from(["\n", "\r\n", "\r"]), st.sets(st.integers(0, 140), max_size=100))
 def test_events_are_the_same_for_any_line_ending_and_any_chunks(ending, cuts):
-    assert parse(STREAM.replace("\n", ending).encode(), cuts) == EVENTS
+    assert parse(STREAM.replace("\n", ending).encode(), cuts) == [Event(*each) for each in EVENTS]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["data: ", "\n\ndata: ", "\n", "\r", "a", " ", "event: b"])))
+def test_a_whole_chunk_reads_as_its_bytes_do_one_by_one(pieces):
+    body = f"data: {''.join(pieces)}\n\n".encode()
+    assert parse(body, ()) == parse(body, range(len(body)))
 
 
 def test_json_without_framing_is_one_event():
