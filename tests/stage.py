@@ -91,7 +91,15 @@ class Stage:
         ended.set()
 
     async def crash(self, gateway=None):
-        """End a gateway wherever it is, leaving its lease to run out."""
+        """End a gateway between calls to the platform, leaving its lease to run out.
+
+        A test sees a message before the gateway has recorded it, so without the wait, chance
+        would decide whether that message is in doubt.
+        """
+        await self.between_calls()
+        await self.crash_at_once(gateway)
+
+    async def crash_at_once(self, gateway=None):
         gateway = gateway or self.gateways[-1]
         self.gateways.remove(gateway)
         scope, ended = self._running.pop(gateway)
@@ -103,15 +111,14 @@ class Stage:
         await until(lambda: all(outcome for _, outcome in self.attempts()))
 
     async def crash_long_ago(self):
-        """End the only gateway between calls to the platform, with its lease over already."""
-        await self.between_calls()
+        """End the only gateway, with its lease over already."""
         await self.crash()
         self.sql("UPDATE postgate.processes SET expires_at = now() - interval '1 minute'")
 
     async def stop(self, gateway=None, grace_s=5):
         gateway = gateway or self.gateways[-1]
         await gateway.shut_down(grace_s)
-        await self.crash(gateway)
+        await self.crash_at_once(gateway)
 
     def pass_time(self, seconds):
         """Move the database's clock on, for everything but leases."""

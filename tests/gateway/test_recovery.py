@@ -23,6 +23,22 @@ async def test_a_bare_model_is_asked_again_into_the_same_message(stage):
     assert stage.telegram.ever_shown(101) == [preview]
 
 
+async def test_a_preview_that_a_crash_left_in_doubt_becomes_the_answer(stage):
+    await stage.start(lease_s=1)
+    stage.telegram.fail(Hang(write="applied"))
+    stage.model.next("A first try. " * 10, Wait(anyio.Event()))
+    stage.model.next("The whole answer.")
+    stage.telegram.say(101, "go")
+    preview = await stage.sees(101, "A first try.")
+
+    await stage.crash_at_once()
+    await stage.start(lease_s=1)
+
+    await stage.delivered()
+    await stage.shows(101, "The whole answer.")
+    assert stage.telegram.visible(101) == [preview]
+
+
 async def test_work_with_side_effects_is_reported_and_repeated_only_on_request(stage):
     await stage.start(lease_s=1)
     stage.model.next(Tool("send_invoice"), Wait(anyio.Event()))

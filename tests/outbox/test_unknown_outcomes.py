@@ -205,7 +205,7 @@ async def test_a_crash_between_the_call_and_its_record_leaves_one_copy(stage, wr
     await until(lambda: stage.telegram.calls_to("sendMessage"))
 
     for _ in range(3):
-        await stage.crash()
+        await stage.crash_at_once()
         await stage.start(lease_s=1)
 
     await stage.delivered()

@@ -50,7 +50,7 @@ class Platforms(dict):
         settings = {"agent": agent, "channels": channels, "http": http}
         parsed = parse_settings(self._stage.settings(**settings))
         self.gateway = await self._stage.start(ready=False, **settings)
-        self._stack.push_async_callback(self._stage.crash, self.gateway)
+        self._stack.push_async_callback(self._stage.crash_at_once, self.gateway)
         self._reserved.close()
         await self._stack.enter_async_context(serve_http(parsed, self.gateway))
 
