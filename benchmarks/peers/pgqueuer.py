@@ -10,10 +10,14 @@ UNFINISHED = "SELECT count(*) FROM pgqueuer"
 CONNECTIONS, FAR_CONNECTIONS = 8, 24
 
 
+async def _keep_as_it_is(connection):
+    """By default asyncpg spends a round trip on resetting each connection that is given back."""
+
+
 @asynccontextmanager
 async def _queries(url):
     size = FAR_CONNECTIONS if "127.0.0.1" in url else CONNECTIONS  # the near one is a Unix socket
-    async with asyncpg.create_pool(url, min_size=size, max_size=size) as pool:
+    async with asyncpg.create_pool(url, min_size=size, max_size=size, reset=_keep_as_it_is) as pool:
         yield Queries(AsyncpgPoolDriver(pool))
 
 
