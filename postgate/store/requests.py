@@ -32,7 +32,7 @@ _FAR_S = 1e9  # later than is allowed, and earlier than Postgres's last date
 
 
 class Asked(Struct, omit_defaults=True, gc=False):
-    """The argument of the SQL function `add_request`. A tenant of None may use any channel."""
+    """The argument of the SQL function `admit_request`. A tenant of None may use any channel."""
 
     to: str | None
     text: str

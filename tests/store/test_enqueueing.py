@@ -185,7 +185,7 @@ async def test_one_grant_lets_a_role_send_and_do_nothing_else(stage, connection,
         "SELECT FROM postgate.contents",
         "SELECT FROM postgate.posts",
         "DELETE FROM postgate.requests",
-        """SELECT postgate.add_request('{"to": "tg:101", "text": "directly"}')""",
+        """SELECT postgate.add_requests('[{"to": "tg:101", "text": "directly"}]')""",
     ):
         with pytest.raises(errors.InsufficientPrivilege):
             connection.execute(statement)

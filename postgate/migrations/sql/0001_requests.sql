@@ -2,7 +2,8 @@
 
 -- The one place where a request is checked and keyed. It answers {"id"} or {"problem", "message"}
 -- and raises nothing, so a refusal spoils neither a batch nor the caller's transaction.
-CREATE FUNCTION postgate.add_request(request jsonb) RETURNS json LANGUAGE plpgsql AS $$
+CREATE FUNCTION postgate.admit_request(request jsonb, OUT answer json, OUT to_add postgate.requests)
+LANGUAGE plpgsql AS $$
 DECLARE
     r postgate.requests;
     address text := request ->> 'to';
@@ -38,7 +39,8 @@ BEGIN
             THEN 'The time must be after the year 2000 and at most five years ahead.'
     END;
     IF problem IS NOT NULL THEN
-        RETURN json_build_object('problem', 'invalid', 'message', problem);
+        answer := json_build_object('problem', 'invalid', 'message', problem);
+        RETURN;
     END IF;
 
     IF r.revises IS NOT NULL THEN
@@ -65,11 +67,12 @@ BEGIN
         WHERE c.name = r.channel AND c.tenant = coalesce(asker, c.tenant);
     END IF;
     IF NOT FOUND THEN
-        RETURN json_build_object('problem', 'unknown', 'message', coalesce(problem, (
+        answer := json_build_object('problem', 'unknown', 'message', coalesce(problem, (
             SELECT format('There is no channel %L. ', left(r.channel, 80)) || coalesce(
                 'Choose from: ' || string_agg(name, ', ' ORDER BY name) || '.',
                 'A channel is known once a gateway has started with it.')
             FROM postgate.channels WHERE tenant = coalesce(asker, tenant))));
+        RETURN;
     END IF;
 
     r.id := postgate.new_post_id();
@@ -84,23 +87,39 @@ BEGIN
         IF NOT FOUND THEN
             SELECT * INTO earlier FROM postgate.request_keys k
             WHERE k.tenant = r.tenant AND k.key = given_key;
-            RETURN CASE WHEN earlier.digest = content
+            answer := CASE WHEN earlier.digest = content
                 THEN json_build_object('id', earlier.post_id, 'repeated', true)
                 ELSE json_build_object('problem', 'conflict', 'message', format(
                     'The key %L was used for other content, in %s.', given_key, earlier.post_id))
             END;
+            RETURN;
         END IF;
     END IF;
-    INSERT INTO postgate.requests (id, tenant, channel, chat, thread, text, files, due_at, revises)
-    VALUES (r.id, r.tenant, r.channel, r.chat, r.thread, r.text, r.files, r.due_at, r.revises);
-    RETURN json_build_object('id', coalesce(r.revises, r.id));
+    answer := json_build_object('id', coalesce(r.revises, r.id));
+    to_add := r;
 END $$;
 
--- The same with its owner's rights, so a role that may call it needs none on the tables.
+-- An answer for each request. They are added in their order, and in one statement, which is cheaper.
+CREATE FUNCTION postgate.add_requests(batch jsonb) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    answers json;
+BEGIN
+    WITH admitted AS MATERIALIZED (
+        SELECT postgate.admit_request(request) AS a FROM jsonb_array_elements(batch) request
+    ), added AS (
+        INSERT INTO postgate.requests (id, tenant, channel, chat, thread, text, files, due_at, revises)
+        SELECT id, tenant, channel, chat, thread, text, files, due_at, revises
+        FROM (SELECT (a).to_add.* FROM admitted) r WHERE id IS NOT NULL
+    )
+    SELECT json_agg((a).answer) INTO answers FROM admitted;
+    RETURN answers;
+END $$;
+
+-- One request with the owner's rights, so a role that may call it needs none on the tables.
 -- Files are left out: such a role could name other people's.
 CREATE FUNCTION postgate.try_send(request jsonb) RETURNS json
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN postgate.add_request(request - 'files');
+RETURN postgate.add_requests(jsonb_build_array(request - 'files')) -> 0;
 REVOKE ALL ON FUNCTION postgate.try_send FROM PUBLIC;
 
 CREATE FUNCTION postgate.new_post_id() RETURNS text
@@ -134,7 +153,7 @@ CREATE FUNCTION postgate.revise(
 CREATE FUNCTION postgate.send_all(batch jsonb) RETURNS json
 LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
 BEGIN
-    RETURN (SELECT json_agg(postgate.add_request(asked)) FROM jsonb_array_elements(batch) asked);
+    RETURN postgate.add_requests(batch);
 EXCEPTION WHEN lock_not_available THEN
     IF jsonb_array_length(batch) = 1 THEN
         RETURN '[{"problem": "busy", "message": "A transaction that is still open uses the key."}]';
