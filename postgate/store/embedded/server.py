@@ -31,7 +31,6 @@ SETTINGS = {
     "fsync": "on",
     "synchronous_commit": "on",
     "max_connections": 200,
-    "shared_buffers": "32MB",
     "max_wal_size": "512MB",
     "jit": "off",
     "dynamic_shared_memory_type": "mmap",  # systemd empties a user's /dev/shm at logout
