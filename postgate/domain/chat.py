@@ -26,6 +26,7 @@ from postgate.domain.post import Order, Post
 from postgate.domain.turn import Turn
 
 WINDOW = 64  # how many of a chat's queued posts are in memory at once
+SOON_S = 3600.0  # of those that are queued for later than this, only the first is
 
 Subject = Post | Turn | Conversation
 _PLACE, _QUEUED_AT = attrgetter("place"), attrgetter("queued_at")
@@ -174,6 +175,10 @@ class Chat:
         assert isinstance(post, Post)
         return post
 
+    def find_turn(self, id: str) -> Turn | None:
+        subject = self._subject(id)
+        return subject if isinstance(subject, Turn) else None
+
     def turn(self, id: str) -> Turn:
         found = self._subject(id)
         assert isinstance(found, Turn)
@@ -211,14 +216,17 @@ class Chat:
     @property
     def starved(self) -> bool:
         """Whether so much of the window has been worked off that it should be filled again."""
-        return self.horizon is not None and len(self.outbox()) < WINDOW // 2
+        if self.horizon is None:
+            return False
+        return self._queued_for_soon() == len(self.outbox()) < WINDOW // 2
 
     def compact(self, wanted: Iterable[str] = ()) -> None:
         """After a commit: forget its records, and all that no unfinished work needs."""
         self.records, self.claims = [], {}
         outbox = self.outbox()
-        if len(outbox) > 2 * WINDOW:
-            outbox = self._outbox = outbox[:WINDOW]
+        needed = self._queued_for_soon() + 1
+        if len(outbox) > min(needed, 2 * WINDOW):
+            outbox = self._outbox = outbox[: needed if needed <= 2 * WINDOW else WINDOW]
             self.horizon = outbox[-1].place
         keep = {*wanted, e.conversation_subject("")}
         for post in outbox:
@@ -232,6 +240,9 @@ class Chat:
                 keep.update(each.post for each in running.posts[-2:])
         for name in self.subjects.keys() - keep:
             del self.subjects[name]
+
+    def _queued_for_soon(self) -> int:
+        return bisect_right(self.outbox(), self.now + SOON_S, key=_QUEUED_AT)
 
     def _place(self, subject: Subject | None) -> Order | None:
         """None unless it is a post that is queued on this side of the horizon."""

@@ -1,13 +1,17 @@
+import gc
 from datetime import timedelta
 
 import anyio
 import pytest
 
 from postgate import BadRequest, Client, NewFile, PostgateError, UnknownTarget
+from postgate.domain.post import Post
 from postgate.gateway import mover
 from postgate.store import requests
 from tests.simulators.telegram import Refuse
 from tests.stage import until
+
+DAY = 24 * 3600
 
 
 @pytest.fixture
@@ -95,6 +99,30 @@ async def test_a_revision_does_not_bring_back_what_an_operator_cancelled(stage, 
     await client.send("tg:101", "today")
     await stage.shows(101, "today")
     assert (await client.verdict(id, wait_s=20)).state == "cancelled"
+
+
+async def test_posts_for_later_days_wait_in_the_database_and_come_in_order(stage, client):
+    days = (3, 1, 2, 1, 4)
+    ids = [
+        await client.send("tg:101", f"Day {day}, post {number}", at=timedelta(days=day))
+        for number, day in enumerate(days)
+    ]
+    await client.send("tg:101", "Now")
+    await stage.shows(101, "Now")
+    gc.collect()
+    assert len({x.id for x in gc.get_objects() if isinstance(x, Post) and x.id in ids}) == 1
+
+    await client.revise(ids[0], "Day 3, revised")
+    await until(lambda: not stage.sql("TABLE postgate.requests"))
+    assert await stage.operate("cancel", ids[1])  # the one that was in memory
+    stage.pass_time(DAY)
+    await stage.shows(101, "Now", "Day 1, post 3")
+    stage.pass_time(3 * DAY - 3600)
+    await client.send("tg:101", "Last")
+    await stage.shows(101, "Now", "Day 1, post 3", "Day 3, revised", "Last")
+    assert [post.id for post in stage.posts("message") if post.state == "expired"] == [ids[2]]
+    stage.pass_time(3600)
+    await stage.sees(101, "Day 4")
 
 
 async def test_a_revision_may_change_the_number_of_messages(stage, client):
