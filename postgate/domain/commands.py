@@ -12,6 +12,7 @@ from postgate.domain.chat import Chat
 from postgate.domain.inbound import Message
 from postgate.domain.markdown import escape
 from postgate.domain.means import Means
+from postgate.domain.turn import Turn
 
 MENU = {
     "stop": "Stop the current answer",
@@ -108,10 +109,15 @@ def _others_are_waiting(chat: Chat, order: Order) -> bool:
     return bool(turn and me not in turn.senders) or any(each.sender != me for each in waiting)
 
 
+def _last_turn(chat: Chat, order: Order) -> Turn | None:
+    """Retention may have removed it since it was looked up."""
+    return chat.find_turn(order.last_turn) if order.last_turn else None
+
+
 def _retry(chat: Chat, order: Order) -> str:
     if order.thread in chat.head.threads:
         return phrases.STILL_WORKING
-    last = chat.turn(order.last_turn) if order.last_turn else None
+    last = _last_turn(chat, order)
     if last is None or last.position < chat.conversation(order.thread).since:
         return phrases.NOTHING_TO_RETRY
     if order.person.id not in last.senders and order.person.role != "admin":
@@ -128,8 +134,8 @@ def _status(chat: Chat, order: Order) -> str:
         doing = "Working" if turn.owner else "Waiting for the agent"
         doing = "Waiting for a decision" if turn.open_prompts else doing
         lines.append(f"{doing}, {chat.now - turn.started_at:.0f} s since it began (`{turn.id}`)")
-    elif order.last_turn and (ended := chat.turn(order.last_turn).ended):
-        lines.append(f"Idle. Last turn: {ended.outcome} (`{order.last_turn}`)")
+    elif (last := _last_turn(chat, order)) and last.ended:
+        lines.append(f"Idle. Last turn: {last.ended.outcome} (`{last.id}`)")
     else:
         lines.append("Idle")
     if waiting := len(chat.head.thread(order.thread).waiting):

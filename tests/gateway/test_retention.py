@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from postgate.app import open_log
-from postgate.domain import posting
+from postgate.domain import phrases, posting
 from postgate.gateway import retention, verbs
 from postgate.gateway.client import NewFile
 from postgate.gateway.retention import Retention
@@ -101,6 +101,28 @@ async def test_a_question_stays_as_long_as_its_retry(stage, log):
     await rebuilds_identically(stage, log)
     await exchange(stage, ADA, "/retry", "third answer")
     assert stage.model.calls[-1].text == "the question"
+
+
+@pytest.mark.parametrize(
+    ("command", "reply"), [("/retry", phrases.NOTHING_TO_RETRY), ("/status", "Idle")]
+)
+async def test_a_command_whose_turn_has_just_gone_is_answered(
+    stage, log, monkeypatch, command, reply
+):
+    await stage.start()
+    await exchange(stage, ADA, "the question", "the answer")
+    stage.pass_time(31 * DAY)
+    last_turn = lookups.last_turn
+
+    async def then_pruned(*arguments):
+        found = await last_turn(*arguments)
+        assert (await prune(log)).turns == 1
+        return found
+
+    monkeypatch.setattr(lookups, "last_turn", then_pruned)
+    stage.telegram.say(ADA, command)
+
+    await stage.sees(ADA, reply)
 
 
 async def test_an_agents_session_lasts_as_long_as_a_turn_of_its_conversation(stage, log):
