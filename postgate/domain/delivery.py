@@ -88,7 +88,9 @@ def _operated(post: Post, record: e.Record) -> Post:
 
 def _revised(post: Post, event: e.PostRevised, record: e.Record) -> Post:
     body = record.body
-    revision = Revision(event.keep, body.text, event.final, event.blank, body.buttons, body.file)
+    revision = Revision(
+        record.seq, event.keep, body.text, event.final, event.blank, body.buttons, body.file
+    )
     return replace(
         post,
         revisions=(*post.revisions, revision),

@@ -32,6 +32,7 @@ class Head(Struct, frozen=True, omit_defaults=True):
     holds: tuple[Hold, ...] = ()  # flood waits and pauses, which deadlines do not count
     told: dict[str, float] = field(default_factory=dict)  # topic: until when not to repeat it
     lapsed: tuple[str, ...] = ()  # threads where a prompt lapsed since the last response
+    erased_before: int = 0  # the latest erasure's event
 
     def thread(self, thread: str) -> Thread:
         return self.threads.get(thread) or _IDLE
@@ -67,6 +68,8 @@ def evolve(head: Head, record: e.Record) -> Head:
         case e.ChannelResumed() if head.paused_at:
             holds = _with_hold(head.holds, (head.paused_at, record.at))
             return replace(head, paused_at=None, holds=holds)
+        case e.ContentErased():
+            return replace(head, erased_before=record.seq)
         case e.HistoryRemoved():
             return convert(event.head, Head)
     return head

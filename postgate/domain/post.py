@@ -21,6 +21,7 @@ SWEEPS_S = {"create": (10, 20, 40, 90, 300, 900), "edit": (60,)}
 
 
 class Revision(Struct, frozen=True):
+    seq: int
     keep: int
     added: str
     final: bool

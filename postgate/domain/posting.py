@@ -37,12 +37,15 @@ def revise(
     post = chat.post(id)
     file = post.revisions[-1].file if post.revisions and text is None else None
     text = post.text if text is None else text
+    keep = 0
     if post.revisions:
         last = post.revisions[-1]
         before = (post.text, last.final, post.moot, last.buttons, last.file, post.replaces)
         if before == (text, final, moot, buttons, file, replaces):
             return
-    keep = len(post.text) if text.startswith(post.text) else 0
+        # What was stored before an erasure may be about to go.
+        if text.startswith(post.text) and last.seq > chat.head.erased_before:
+            keep = len(post.text)
     event = e.PostRevised(id, keep, final, not (file or text.strip()), moot, replaces)
     chat.record(event, e.Body(text[keep:], buttons=buttons, file=file))
 

@@ -184,6 +184,31 @@ async def test_a_post_that_is_retried_in_the_middle_of_its_erasure_is_not_sent_e
     assert stage.telegram.texts(ADA) == []
 
 
+async def test_a_message_that_grows_in_the_middle_of_its_erasure_is_shown_whole(
+    stage, log, monkeypatch
+):
+    client = (await stage.start()).client
+    stage.telegram.chat(ADA)
+    id = await client.send(f"tg:{ADA}", "Do not")
+    await stage.in_state("delivered", "message")
+    delete = erasing.Covered.delete
+
+    async def after_a_revision(*arguments):
+        stage.telegram.fail(Flood(212), "editMessageText")
+        await client.revise(id, "Do not pay")
+        await stage.in_state("waiting", "message")
+        return await delete(*arguments)
+
+    monkeypatch.setattr(erasing.Covered, "delete", after_a_revision)
+    await erase(log, None, Tenant("default"), "dpo")
+    stage.telegram.flood(ADA, 0)
+    stage.pass_time(212)
+
+    await stage.shows(ADA, "Do not pay")
+    await stage.settled()
+    await rebuilds_identically(stage, log)
+
+
 async def test_the_command_asks_first_and_says_what_went(stage, tmp_path):
     await stage.start()
     await exchange(stage, ADA, "secret", "Hi")
