@@ -25,7 +25,8 @@ from postgate.store.slots import Decided
 log = logging.getLogger(__name__)
 
 POLL_S = 0.2
-SPACING_S, LONGEST_SPACING_S = 0.005, 0.03  # between polls, and between hints
+SPACING_S, LONGEST_SPACING_S = 0.005, 0.03  # between polls
+HINT_SPACING_S = 0.01
 RELISTEN_S = 60.0  # a connection that only listens cannot tell when it has gone silent
 REQUESTS = "requests"  # a hint that says this is about nothing else
 
@@ -142,7 +143,7 @@ class Wakeups:
                 await hint(self._database)
             except Unreachable as error:
                 self._database.note_outage(error)
-            await anyio.sleep(SPACING_S * 2)
+            await anyio.sleep(HINT_SPACING_S)
 
     async def _listen(self) -> None:
         while True:

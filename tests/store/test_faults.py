@@ -15,7 +15,7 @@ from tests.postgres import query
 from tests.simulators.database_link import Link, pooler
 from tests.simulators.model import Pause, Wait
 from tests.simulators.telegram import Flood
-from tests.stage import until
+from tests.stage import PATIENCE_S, until
 
 
 @contextmanager
@@ -208,14 +208,28 @@ async def test_a_process_that_was_taken_for_dead_commits_nothing_under_its_old_e
     assert {row[0] for row in owners} == {gateway.log.epoch} != {epoch}
 
 
-async def test_without_notifications_everything_still_arrives(stage, monkeypatch):
-    monkeypatch.setattr(wakeups, "hint", lambda database: anyio.lowlevel.checkpoint())
-    await stage.start(worker=False)
+async def stream_across_replicas(stage):
+    first = await stage.start(worker=False)
     await stage.start(intake=False)
+    await until(lambda: first.membership.peers)
     stage.model.script = ["word " * 30, Pause(0.3), "end"]
     for chat in range(1000, 1200):
         stage.telegram.say(chat, "go")
     await stage.delivered(200)
+
+
+async def test_without_notifications_everything_still_arrives(stage, monkeypatch):
+    monkeypatch.setattr(wakeups, "hint", lambda database: anyio.lowlevel.checkpoint())
+    await stream_across_replicas(stage)
+
+
+async def test_two_hundred_streams_share_a_few_notifications(stage, monkeypatch):
+    monkeypatch.setattr(wakeups, "HINT_SPACING_S", PATIENCE_S / 3)
+    with psycopg.connect(stage.database_url, autocommit=True) as listening:
+        listening.execute("LISTEN postgate")
+        await stream_across_replicas(stage)
+        hints = len(list(listening.notifies(timeout=0.1)))
+    assert 0 < hints < 10
 
 
 async def test_no_commit_takes_the_notification_lock(stage):
