@@ -4,8 +4,9 @@ from functools import partial
 
 import anyio
 
-from benchmarks import audit, growth, load, posts, rpc, turns
+from benchmarks import audit, growth, load, posts, rpc, soak, turns
 from benchmarks.rig import ANSWERS
+from benchmarks.table import Results
 
 SYSTEMS = ("postgate", *posts.PEERS)
 FAR_S = 0.002
@@ -154,4 +155,16 @@ def stored(table, rig):
         table.alone(f"A million stored turns: {work}, ms", times[slowest], under=under)
 
 
-SECTIONS = {each.__name__: each for each in (sending, answering, busy, layouts, growing, stored)}
+def soaking(table, rig):
+    """One run, whose windows are the rounds."""
+    windows = list(soak.windows(rig))
+    half = len(windows) // 2
+    first, second = Results(windows[:half]), Results(windows[half:])
+    for name in windows[0]:
+        work = f"Soak, second half: {name}"
+        table.beside(work, second[name], {"first half": first[name]}, at_most=GROWTH)
+
+
+SECTIONS = {
+    each.__name__: each for each in (sending, answering, busy, layouts, growing, stored, soaking)
+}
