@@ -72,7 +72,7 @@ class Gateway:
         # In this order, so that what the runner decides can go out with the same commit.
         self.runner = Runner(*shared, seats, tenants, attachments) if intake else None
         self.worker, self._is_worker = Worker(*shared), worker
-        self.mover = Mover(chat_log, channels, tasks)
+        self.mover = Mover(chat_log, self.membership, channels, tasks)
         self.client = Client(chat_log.database, self.mover.send_all)
         self.wakeups.on_hint.append(self.mover.wake)
         self.wakeups.on_requests = self.mover.remind

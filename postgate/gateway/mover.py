@@ -1,8 +1,11 @@
 """Moving other programs' committed requests into the log.
 
-Any number of replicas may do so at once: a chat takes each request only once.
+Any number of replicas may do so at once: a chat takes each request only once. So as not to
+race through a flood, each keeps to its share of a crowded channel's chats. One that runs short
+reads them all again, so no request depends on a particular replica.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +18,7 @@ from postgate.outbox.channel import Channel
 from postgate.store import requests
 from postgate.store.files import Files
 from postgate.store.log import Log
+from postgate.store.membership import Membership
 from postgate.store.requests import Answer, Asked, Taken
 from postgate.store.signal import Signal
 from postgate.store.slots import Change
@@ -23,15 +27,23 @@ ROOM = 1000  # of one tenant's requests in the log's queue, so that nothing wait
 # After work it looks again at growing intervals. Once idle, it relies on the poll of `Wakeups`.
 FIRST_PAUSE_S, LAST_PAUSE_S = 0.01, 0.1
 STUCK_S = 1.0
+CROWD = 100  # requests of one channel in one look
 
 
 class Mover:
-    def __init__(self, chat_log: Log, channels: Mapping[str, Channel], tasks: TaskGroup) -> None:
+    def __init__(
+        self,
+        chat_log: Log,
+        membership: Membership,
+        channels: Mapping[str, Channel],
+        tasks: TaskGroup,
+    ) -> None:
         self.stopped = False
         self._log, self._channels, self._tasks = chat_log, channels, tasks
-        self._database = chat_log.database
+        self._database, self._membership = chat_log.database, membership
         self._served: dict[str, list[str]] = {}  # channels by tenant
         self._moving: set[str] = set()  # tenants
+        self._crowded: dict[str, list[str]] = {}  # channels by tenant, at its last look
         self._passed_over = False  # the last look left out a tenant that was moving
         self._moved: list[str] = []  # and not deleted yet
         self._looking = anyio.Lock(fast_acquire=True)
@@ -75,9 +87,13 @@ class Mover:
             self._passed_over, moved = bool(self._moving), self._moved[:]
             if not (free or new or moved):
                 return Taken([], {})
-            taken = await requests.take(self._database, free, ROOM, moved, new)
+            crowded = [name for tenant in free for name in self._crowded.pop(tenant, ())]
+            shares = {name: self._membership.share_of(name) for name in crowded}
+            taken = await requests.take(self._database, free, ROOM, moved, new, shares)
             del self._moved[: len(moved)]
             for tenant, batch in taken.requests.items():
+                counts = Counter(request.channel for request in batch)
+                self._crowded[tenant] = [name for name, count in counts.items() if count >= CROWD]
                 self._moving.add(tenant)
                 self._tasks.start_soon(self._move, tenant, batch)
             return taken

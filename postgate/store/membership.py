@@ -36,11 +36,19 @@ class Status(Struct, frozen=True):
     url: str = ""  # where its HTTP server listens
 
 
+class Share(Struct, frozen=True):
+    """One of several equal parts of a channel's chats."""
+
+    number: int
+    of: int
+
+
 class _Beat(Struct):
     epoch: int
     origin: str | None  # changes with a restart, a fail-over or a restore
     leases: frozenset[str]
-    peers: list[Status]
+    peers: list[Status]  # the oldest first
+    elders: int  # how many of them are older than this process
     orphans: list[tuple[str, str, str, str, int]]
 
 
@@ -51,6 +59,7 @@ class Membership:
         self.status: Callable[[], Status] = Status
         self.on_orphan: Callable[[ChatRef, int], None] = lambda ref, dead: None
         self.on_new_origin: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint
+        self._elders = 0
         self._origin: str | None = ""
         self._log = chat_log
         self._wanted: set[str] = set()
@@ -82,6 +91,11 @@ class Membership:
 
     def holds(self, lease: str) -> bool:
         return lease in self._held and self.alive
+
+    def share_of(self, channel: str) -> Share:
+        """Among the processes that have the channel. They may disagree until their next beats."""
+        have = [bool(peer.channels.get(channel, ChannelStatus()).account) for peer in self.peers]
+        return Share(number=sum(have[: self._elders]), of=1 + sum(have))
 
     def announce(self) -> None:
         """Publish a change of status without waiting for the next beat."""
@@ -124,7 +138,7 @@ class Membership:
             log.warning("This process was taken for dead, and its work was handed on. Rejoining.")
         self._log.epoch, self._told = beat.epoch, status if renewed else None
         self._beat_at, self._failing = began, False
-        self._held, self.peers = beat.leases & self._wanted, beat.peers
+        self._held, self.peers, self._elders = beat.leases & self._wanted, beat.peers, beat.elders
         for account, chat, channel, tenant, dead in beat.orphans:
             self.on_orphan(chat_ref(account, chat, channel, tenant), dead)
         self._beaten.set()

@@ -20,6 +20,7 @@ from postgate.domain.requests import (
 )
 from postgate.domain.text import storable
 from postgate.store.database import Database
+from postgate.store.membership import Share
 from postgate.store.tables import callbacks, channels, files, processes
 
 _ERRORS = {
@@ -97,9 +98,10 @@ async def take(
     room: int,
     moved: Sequence[str],
     new: Sequence[Asked],
+    shares: Mapping[str, Share],
 ) -> Taken:
     """Add `new`, delete `moved`, and read each tenant's next requests for these channels."""
-    asked = {"channels": names, "room": room, "moved": moved, "new": new}
+    asked = {"channels": names, "room": room, "moved": moved, "new": new, "shares": shares}
     return await database.call("take_requests", asked, Taken)
 
 

@@ -31,11 +31,22 @@ async def drained(stage):
     await stage.settled()
 
 
+async def knowing_each_other(gateways):
+    def shares():
+        return [each.membership.share_of("tg") for each in gateways]
+
+    await until(lambda: all(share.of == len(gateways) for share in shares()))
+    return shares()
+
+
+@pytest.mark.parametrize("crowd", [2, mover.CROWD])
 async def test_two_replicas_show_every_producers_messages_once_and_in_order(
-    stage, client, monkeypatch
+    stage, client, monkeypatch, crowd
 ):
     monkeypatch.setattr(mover, "ROOM", 7)
+    monkeypatch.setattr(mover, "CROWD", crowd)
     await stage.start()
+    await knowing_each_other(stage.gateways)
     chats, texts = range(101, 117), [f"number {n}" for n in range(10)]
 
     async def produce(chat):
@@ -53,10 +64,51 @@ async def test_two_replicas_show_every_producers_messages_once_and_in_order(
         assert [m.text for m in stage.telegram.ever_shown(chat)] == ["at number 9", *texts]
 
 
+async def test_the_shares_of_replicas_hold_each_chat_once(stage, client):
+    await stage.start()
+    await stage.start(worker=False)
+    shares = await knowing_each_other(stage.gateways)
+    for gateway in stage.gateways:
+        gateway.mover.stopped = True
+    await anyio.sleep(0.1)  # for a look that has begun
+    for text in ("first", "second"):
+        for chat in range(30):
+            await client.send(f"tg:{chat}", text)
+
+    shown = []
+    for share in shares:
+        database, channels = stage.gateways[0].log.database, {"default": ["tg"]}
+        taken = await requests.take(database, channels, 100, (), (), {"tg": share})
+        shown += [(int(each.chat), each.text) for each in taken.requests["default"]]
+
+    expected = [(chat, text) for chat in range(30) for text in ("first", "second")]
+    assert sorted(shown, key=lambda each: each[0]) == expected
+
+
+async def test_the_share_of_a_replica_that_takes_nothing_goes_out_too(stage, client, monkeypatch):
+    monkeypatch.setattr(mover, "ROOM", 7)
+    monkeypatch.setattr(mover, "CROWD", 2)
+    (await stage.start()).mover.stopped = True
+    await knowing_each_other(stage.gateways)
+    chats = range(101, 117)
+    for chat in chats:
+        stage.telegram.chat(chat)
+
+    stage.sql(
+        "SELECT postgate.send('tg:' || chat, 'number ' || n) "
+        "FROM generate_series(1, 3) n, generate_series(%s::int, %s) chat ORDER BY n",
+        chats[0],
+        chats[-1],
+    )
+
+    for chat in chats:
+        await stage.shows(chat, "number 1", "number 2", "number 3")
+
+
 async def test_requests_that_a_dead_gateway_moved_but_left_are_not_sent_again(stage, monkeypatch):
     take = requests.take
     with monkeypatch.context() as patch:
-        patch.setattr(requests, "take", lambda *a: take(*a[:3], (), a[4]))
+        patch.setattr(requests, "take", lambda *a: take(*a[:3], (), *a[4:]))
         stage.telegram.chat(101)
         client = (await stage.start(lease_s=1)).client
         await client.revise(await client.send("tg:101", "draft"), "final")

@@ -31,7 +31,10 @@ BEGIN
         'leases', ARRAY(SELECT name FROM postgate.leases WHERE owner = me),
         'peers', ARRAY(
             SELECT status FROM postgate.processes
-            WHERE epoch <> me AND expires_at > clock_timestamp()),
+            WHERE epoch <> me AND expires_at > clock_timestamp() ORDER BY epoch),
+        'elders', (
+            SELECT count(*) FROM postgate.processes
+            WHERE epoch < me AND expires_at > clock_timestamp()),
         'orphans', ARRAY(
             SELECT json_build_array(c.account, c.chat, c.channel, c.tenant, a.owner)
             FROM postgate.agenda a JOIN postgate.chats c ON c.id = a.chat_id

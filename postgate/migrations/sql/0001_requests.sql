@@ -166,6 +166,7 @@ END $$;
 -- Deletes the requests that have been moved, and gives each tenant's next ones, its channels taking
 -- turns. Every reader starts at a channel's oldest row, so none can move a request ahead of one
 -- that was committed before it was made, and a late commit is never passed over.
+-- Of a channel that is named in `shares`, only that share of its chats is read.
 -- Any `new` requests are added first, which saves an idle gateway's own a round trip.
 CREATE FUNCTION postgate.take_requests(asked jsonb) RETURNS json
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
@@ -197,10 +198,15 @@ BEGIN
             FROM (
                 SELECT r.*, sum(octet_length(r.text)) OVER (ORDER BY place, r.channel)
                             - octet_length(r.text) AS bytes_before
-                FROM jsonb_array_elements_text(t.channels) AS name, LATERAL (
-                    SELECT *, row_number() OVER (ORDER BY number) AS place FROM postgate.requests
-                    WHERE tenant = t.tenant AND channel = name
-                    ORDER BY number LIMIT room) r
+                FROM jsonb_array_elements_text(t.channels) AS name,
+                jsonb_to_record(coalesce(asked -> 'shares' -> name, '{"number": 0, "of": 1}'))
+                    AS share(number int, of int),
+                LATERAL (
+                    SELECT *, row_number() OVER (ORDER BY oldest.number) AS place
+                    FROM (
+                        SELECT * FROM postgate.requests q WHERE tenant = t.tenant AND channel = name
+                        ORDER BY q.number LIMIT room * share.of) oldest
+                    WHERE abs(hashtext(chat) % share.of) = share.number) r
                 ORDER BY place, r.channel LIMIT room) r
             WHERE bytes_before < 4000000
         ) taken
