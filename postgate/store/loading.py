@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from postgate.domain.chat import WINDOW, Chat, ChatRef, Key, evolve
+from postgate.domain.chat import SOON_S, WINDOW, Chat, ChatRef, Key, evolve
 from postgate.domain.events import Record, conversation_subject
 from postgate.domain.head import Head
 from postgate.domain.pacing import Lane
@@ -15,6 +15,7 @@ class Asked(Struct):
     wanted: list[str]
     keys: list[dict[str, str]]
     room: int = WINDOW
+    soon_s: float = SOON_S
 
 
 class Loaded(Struct):

@@ -259,7 +259,7 @@ class Log:
                 ready = slot.chat and not slot.stale
                 if decided := ready and slot.decide(self.database.clock.now(), self.followers):
                     if decided.writes or (
-                        slot.invited and slot.agenda is None and decided.outdates_agenda
+                        slot.invited and slot.agenda != decided.agenda and decided.outdates_agenda
                     ):
                         batch.append(decided)
                     elif slot.fresh or not decided.values:

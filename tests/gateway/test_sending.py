@@ -7,7 +7,7 @@ import pytest
 from postgate import BadRequest, Client, NewFile, PostgateError, UnknownTarget
 from postgate.domain.post import Post
 from postgate.gateway import mover
-from postgate.store import requests
+from postgate.store import loading, requests
 from tests.simulators.telegram import Refuse
 from tests.stage import until
 
@@ -70,7 +70,8 @@ async def test_the_shares_of_replicas_hold_each_chat_once(stage, client):
     shares = await knowing_each_other(stage.gateways)
     for gateway in stage.gateways:
         gateway.mover.stopped = True
-    await anyio.sleep(0.1)  # for a look that has begun
+        async with gateway.mover._looking:  # a look that has begun may still take some
+            pass
     for text in ("first", "second"):
         for chat in range(30):
             await client.send(f"tg:{chat}", text)
@@ -175,6 +176,31 @@ async def test_posts_for_later_days_wait_in_the_database_and_come_in_order(stage
     assert [post.id for post in stage.posts("message") if post.state == "expired"] == [ids[2]]
     stage.pass_time(3600)
     await stage.sees(101, "Day 4")
+
+
+async def test_a_chat_with_nothing_due_does_not_stay_on_the_agenda_as_due(stage, client):
+    """Enough of those would fill every poll, and keep other chats' posts back."""
+    ids = [await client.send("tg:101", "later", at=timedelta(minutes=n)) for n in (30, 120, 180)]
+    await until(lambda: len(stage.posts("message")) == 3)
+
+    assert await stage.operate("cancel", ids[1])
+
+    await until(
+        lambda: not stage.sql("SELECT 1 FROM postgate.agenda WHERE due_at < postgate.clock()")
+    )
+
+
+async def test_reading_a_chat_leaves_out_all_but_the_first_of_its_later_posts(
+    stage, gateway, client
+):
+    times = (timedelta(minutes=5), *(timedelta(days=n) for n in (1, 2, 3)))
+    ids = [await client.send("tg:101", "later", at=at) for at in times]
+    await until(lambda: len(stage.posts("message")) == 4)
+
+    asked = loading.ask(gateway.channels["tg"].ref("101"), None, set(), set())
+    [loaded] = await gateway.log.database.call("load_chats", [asked], list[loading.Loaded])
+
+    assert {record.event.subject for record in loaded.records} == set(ids[:2])
 
 
 async def test_a_revision_may_change_the_number_of_messages(stage, client):

@@ -169,15 +169,19 @@ BEGIN
 END $$;
 
 -- For each chat: its head, and the events of its unfinished work that the reader has not seen.
+-- Its outbox is read until there is no more `room`, or up to the first post that is not due soon.
 CREATE FUNCTION postgate.load_chats(batch jsonb) RETURNS json
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    now float8 := postgate.clock();
 BEGIN
     RETURN (
         SELECT coalesce(json_agg(json_build_object(
             'id', c.id, 'version', c.version, 'seq', c.seq, 'at', extract(epoch FROM c.at),
             'head', c.head, 'lane', c.lane, 'subjects', s.names,
-            'horizon', CASE WHEN cardinality(o.ids) = r.room THEN o.places[r.room] END,
+            'horizon', CASE WHEN cardinality(o.ids) = r.room OR o.last > t.soon
+                            THEN o.places[cardinality(o.ids)] END,
             'taken', ARRAY(
                 SELECT json_build_array(k.kind, k.identity, coalesce(e.subject, ''))
                 FROM jsonb_to_recordset(r.keys) AS asked(kind text, identity text), LATERAL (
@@ -200,13 +204,17 @@ BEGIN
                     ORDER BY e.subject, e.seq OFFSET 0) e)
         )), '[]')
         FROM jsonb_to_recordset(batch)
-            AS r(id uuid, seq bigint, known text[], wanted text[], keys jsonb, room int),
+            AS r(id uuid, seq bigint, known text[], wanted text[], keys jsonb, room int, soon_s float8),
         LATERAL (SELECT * FROM postgate.chats WHERE id = r.id OFFSET 0) c,
+        LATERAL (SELECT greatest(now, extract(epoch FROM c.at)) + r.soon_s AS soon) t,
         LATERAL (
-            SELECT array_agg(post_id) AS ids, array_agg(json_build_array(queued_at, position)) AS places
+            SELECT array_agg(post_id) AS ids, max(queued_at) AS last,
+                   array_agg(json_build_array(queued_at, position)) AS places
             FROM (
-                SELECT * FROM postgate.outbox WHERE chat_id = c.id
+                SELECT *, lag(queued_at, 1, 0) OVER (ORDER BY queued_at, position) AS previous
+                FROM postgate.outbox WHERE chat_id = c.id
                 ORDER BY queued_at, position LIMIT r.room) queued
+            WHERE previous <= t.soon
         ) o,
         LATERAL (
             SELECT ARRAY(
